@@ -1,0 +1,47 @@
+package node
+
+import (
+	"context"
+	"net"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/maintnotifications"
+)
+
+// Dial returns a Redis client tuned for a node: it fails fast, shakes hands in
+// one round trip, and has a connection for each lane. It does no I/O.
+func Dial(opt *redis.Options, timeout time.Duration) *redis.Client {
+	opt.DialTimeout = timeout
+	opt.MaxRetries = -1
+	opt.Protocol = 2
+	opt.DisableIdentity = true
+	opt.PipelinePoolSize = -1
+	opt.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
+	if opt.PoolSize == 0 {
+		opt.PoolSize = 2 * maxLanes
+	}
+
+	dial := opt.Dialer
+	if dial == nil {
+		dial = redis.NewDialer(opt)
+	}
+	opt.Dialer = func(ctx context.Context, network, addr string) (net.Conn, error) {
+		conn, err := dial(ctx, network, addr)
+		if err != nil {
+			unused, _ := net.Pipe()
+			return failedConn{Conn: unused, err: err}, nil
+		}
+		return conn, nil
+	}
+	return redis.NewClient(opt)
+}
+
+// failedConn reports a failed dial at its first write. Told at once, go-redis
+// would log the failure, and after a few would stop dialling for a second.
+type failedConn struct {
+	net.Conn
+	err error
+}
+
+func (c failedConn) Write([]byte) (int, error) { return 0, c.err }

@@ -1,0 +1,130 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+const (
+	// maxPause bounds the pause between tries on a node that is down.
+	maxPause = 50 * time.Millisecond
+	// idleRetry is how often it is tried when there is nothing to send.
+	idleRetry = 250 * time.Millisecond
+	// resyncFor is how long a batch that was given up is kept from running.
+	resyncFor = time.Minute
+)
+
+// timeoutError stands for every kind of timeout. It wraps none of them, so that
+// a slow node never makes an error match context.DeadlineExceeded.
+type timeoutError time.Duration
+
+func (e timeoutError) Error() string { return fmt.Sprintf("no answer within %v", time.Duration(e)) }
+
+// Timeout is true, as for other network timeouts.
+func (timeoutError) Timeout() bool { return true }
+
+// explain makes an error from go-redis fit to show to the caller.
+func (n *Node) explain(err error) error {
+	netErr, ok := errors.AsType[net.Error](err)
+	if ok && netErr.Timeout() || errors.Is(err, context.Canceled) || errors.Is(err, redis.ErrPoolTimeout) {
+		return timeoutError(n.config.Timeout)
+	}
+	// A server echoes the arguments of a command that it does not know.
+	if password := n.rdb.Options().Password; password != "" && strings.Contains(err.Error(), "'"+password+"'") {
+		return errors.New(strings.ReplaceAll(err.Error(), "'"+password+"'", "'...'"))
+	}
+	return err
+}
+
+func (n *Node) setState(state State, cause error) {
+	n.down.Store(state == Down)
+	if state != n.state && n.ctx.Err() == nil {
+		n.state = state
+		n.config.OnState(n.addr, state, cause)
+	}
+}
+
+// noteAnswer records that the node answered. A nil server leaves open whether
+// it sits out.
+func (n *Node) noteAnswer(server *Server) {
+	switch {
+	case server == nil:
+	case server.Out == nil:
+		n.setState(Up, nil)
+	case n.config.Roster.Load() != nil:
+		n.setState(Out, server.Out)
+	default: // a new node, about to be founded
+		n.setState(Up, nil)
+	}
+}
+
+// noteFailure marks the node down and returns the calls of the failed batch to
+// the queue. Each queued call gets one more chance, since a broken connection
+// is often just that; after a timeout their time is up.
+func (n *Node) noteFailure(batch []*Call, err error, settled []*Call) []*Call {
+	n.failure = err
+	n.failures++
+	n.setState(Down, err)
+	n.queue.prepend(batch)
+	if n.ctx.Err() == nil {
+		n.retry.Reset(idleRetry)
+	}
+	_, late := errors.AsType[timeoutError](err)
+	return n.failQueue(err, late || n.ctx.Err() != nil, settled)
+}
+
+// failQueue fails the calls that have had their second chance, or all calls.
+func (n *Node) failQueue(err error, all bool, settled []*Call) []*Call {
+	failed := failure(err)
+	for next := n.queue.head; next != nil; {
+		call := next
+		next = call.next
+		if !all && !call.spared {
+			call.spared = true
+			continue
+		}
+		n.unqueue(call)
+		if n.owes(call) {
+			n.owed = append(n.owed, call)
+		}
+		settled = call.settle(failed, settled)
+	}
+	return settled
+}
+
+// probeIfDown notices a node's return even if no caller needs it.
+func (n *Node) probeIfDown() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.state == Down && n.lanes.flying == 0 {
+		n.queue.insert(&Call{op: &Op{Verb: Probe}}, nil)
+		n.dispatch()
+	} else if n.state == Down && n.ctx.Err() == nil {
+		n.retry.Reset(idleRetry)
+	}
+}
+
+func (n *Node) requeueOwed() {
+	n.queue.prepend(n.owed)
+	n.owed = nil
+	n.dispatch()
+}
+
+// pause is how long to leave a node that is down alone.
+func (n *Node) pause() time.Duration {
+	return min(time.Duration(n.failures-1)*5*time.Millisecond, maxPause)
+}
+
+// sleep waits for d, or until the node is stopped.
+func (n *Node) sleep(d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-n.ctx.Done():
+	}
+}

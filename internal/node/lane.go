@@ -1,0 +1,345 @@
+package node
+
+import (
+	"context"
+	"runtime"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+const (
+	// A batch stays short enough not to stall the server or overflow Lua's
+	// stack. A larger operation travels alone.
+	maxBatchKeys  = 512
+	maxBatchBytes = 1 << 20
+
+	// maxPassed bounds the search for calls that need not wait for another lane.
+	maxPassed = 256
+
+	maxLanes = 16
+	// laneWorth is the part of a round trip that justifies one more lane.
+	laneWorth = 250 * time.Microsecond
+	// floorAge is how long a fast round trip is remembered.
+	floorAge = 30 * time.Second
+)
+
+// lanes are the goroutines that carry a node's batches, one batch each at a
+// time. Nearby, one lane is best: batches grow while it is out. Far away, a call
+// that waited for it would pay a second round trip, so there are more.
+type lanes struct {
+	wake   sync.Cond
+	most   int
+	total  int
+	idle   int
+	flying int
+	waking bool // a lane is on its way to look at the queue
+	// tidying counts the calls in flight that Drain waits for.
+	tidying int
+
+	// owner says which lane has each slot's keys in flight.
+	owner [slots]uint8
+
+	// floors are the fastest round trips of this period and of the last.
+	floors [2]time.Duration
+	period time.Time
+}
+
+// init leaves half of the client's connections to its other users.
+func (ls *lanes) init(mu *sync.Mutex, poolSize int) {
+	ls.wake.L = mu
+	ls.most = min(max(poolSize/2, 1), maxLanes)
+}
+
+func (ls *lanes) noteRoundTrip(start time.Time, took time.Duration) {
+	switch {
+	case ls.period.IsZero():
+		ls.floors, ls.period = [2]time.Duration{took, took}, start
+	case start.Sub(ls.period) > floorAge:
+		ls.floors, ls.period = [2]time.Duration{took, ls.floors[0]}, start
+	default:
+		ls.floors[0] = min(ls.floors[0], took)
+	}
+}
+
+// ready reports whether another batch may leave now.
+func (n *Node) ready() bool {
+	ls := &n.lanes
+	if n.queue.head == nil || ls.flying == 0 {
+		return n.queue.head != nil
+	}
+	worth := int(min(ls.floors[0], ls.floors[1]) / laneWorth)
+	return n.state != Down && ls.flying < min(worth, ls.most)
+}
+
+// dispatch gets a lane to look at the queue, if a batch may leave.
+func (n *Node) dispatch() {
+	ls := &n.lanes
+	if ls.waking || !n.ready() || n.ctx.Err() != nil {
+		return
+	}
+	ls.waking = true
+	if ls.idle > 0 {
+		ls.wake.Signal()
+		return
+	}
+	ls.total++
+	l := &lane{node: n, id: uint8(ls.total)}
+	l.command.window = millis(n.config.Window)
+	n.config.Group.Go(l.run)
+}
+
+type lane struct {
+	node    *Node
+	id      uint8
+	batch   []*Call
+	settled []*Call
+	command command
+
+	// ctx is cancelled by timer when an exchange takes too long. Both are
+	// reused, which is much cheaper than a deadline for each batch.
+	ctx   context.Context
+	timer *time.Timer
+}
+
+func (l *lane) run() error {
+	n, ls := l.node, &l.node.lanes
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	ls.waking = false
+	for n.ctx.Err() == nil {
+		if !n.ready() || n.state != Down && !l.take() {
+			ls.idle++
+			ls.wake.Wait()
+			ls.idle--
+			ls.waking = false
+			continue
+		}
+
+		ls.flying++
+		if n.state == Down {
+			l.resync()
+		} else if len(l.batch) > 0 {
+			n.dispatch()
+			l.carry()
+		}
+		// The lane counts as flying until it is back, so that what the
+		// listeners send joins its next batch.
+		n.mu.Unlock()
+		n.answer(l.settled)
+		if len(l.settled) > 1 {
+			runtime.Gosched()
+		}
+		clear(l.settled)
+		l.settled = l.settled[:0]
+		n.mu.Lock()
+		ls.flying--
+		n.checkDrained()
+	}
+	return nil
+}
+
+// take moves calls from the queue to the lane's batch, passing over those that
+// must wait for another lane. It reports whether it found anything to do.
+func (l *lane) take() bool {
+	n := l.node
+	var passed []*Call
+	keys, bytes := 0, 0
+	for next := n.queue.head; next != nil && len(passed) < maxPassed; {
+		call := next
+		next = call.next
+		op, t := call.op, n.trace(call.op)
+
+		if !l.mayCarry(op) {
+			// Later calls on its other keys must not overtake it.
+			l.mark(op, 0, reserved)
+			passed = append(passed, call)
+			continue
+		}
+		keys += max(len(op.names()), 1)
+		bytes += len(op.Value)
+		for _, name := range op.names() {
+			bytes += len(name)
+		}
+		if len(l.batch) > 0 && (keys > maxBatchKeys || bytes > maxBatchBytes) {
+			break
+		}
+
+		n.unqueue(call)
+		switch {
+		case n.needless(call):
+			l.settled = call.settle(Reply{Code: Skipped}, l.settled)
+			continue
+		case t != nil && op.Verb != Release && t.erased:
+			l.settled = call.settle(pointless, l.settled)
+			continue
+		case t != nil && op.Verb != Release:
+			t.touches++
+		}
+		l.mark(op, 0, l.id)
+		l.batch = append(l.batch, call)
+	}
+	for _, call := range passed {
+		l.mark(call.op, reserved, 0)
+	}
+	return len(l.batch)+len(l.settled) > 0
+}
+
+// reserved owns the slots of calls that take has passed over.
+const reserved = maxLanes + 1
+
+func (l *lane) mayCarry(op *Op) bool {
+	for _, slot := range op.slots() {
+		if owner := l.node.lanes.owner[slot]; owner != 0 && owner != l.id {
+			return false
+		}
+	}
+	return true
+}
+
+// mark passes those of op's slots that from owns to another owner.
+func (l *lane) mark(op *Op, from, to uint8) {
+	for _, slot := range op.slots() {
+		if owner := &l.node.lanes.owner[slot]; *owner == from {
+			*owner = to
+		}
+	}
+}
+
+// carry sends the batch and settles its calls. It lets go of the mutex meanwhile.
+func (l *lane) carry() {
+	n, ls := l.node, &l.node.lanes
+	tidying := 0
+	for _, call := range l.batch {
+		if call.op.tidies() {
+			tidying++
+		}
+	}
+	ls.tidying += tidying
+	n.mu.Unlock()
+	start := time.Now()
+	server, err := l.exchange(l.batch)
+	took := time.Since(start)
+	n.mu.Lock()
+	ls.tidying -= tidying
+
+	for _, call := range l.batch {
+		l.mark(call.op, l.id, 0)
+		if err == nil {
+			l.settled = call.settle(n.interpret(call), l.settled)
+		}
+		call.sent = true
+	}
+	if err != nil {
+		l.settled = n.noteFailure(l.batch, err, l.settled)
+	} else if n.state != Down { // only a resync shuts out another lane's failed batch
+		n.failures = 0
+		n.noteAnswer(server)
+		ls.noteRoundTrip(start, took)
+	}
+	clear(l.batch)
+	l.batch = l.batch[:0]
+}
+
+// interpret returns a call's reply in the light of its history, and updates its
+// lease.
+func (n *Node) interpret(call *Call) Reply {
+	op, reply := call.op, call.reply
+	switch {
+	case op.Lease == nil:
+	case op.Verb == Acquire && (reply.Code == Held || reply.Code == Done):
+		n.trace(op).touches--
+	case op.Verb == Release && reply.Code == Missing && call.sent:
+		reply.Code = Yes // the first try may have worked
+	case reply.Code == Missing:
+		op.Lease.Gaps.Store(true)
+	}
+	return reply
+}
+
+// resync tries a node that is down. It lets go of the mutex meanwhile.
+func (l *lane) resync() {
+	n := l.node
+	pause := n.pause()
+	n.mu.Unlock()
+	n.sleep(pause)
+
+	n.mu.Lock()
+	for call := n.queue.head; call != nil; call = call.next {
+		call.spared = true // this is its chance
+	}
+	n.mu.Unlock()
+	probe := &Call{op: &Op{Verb: resync, TTL: resyncFor}}
+	server, err := l.exchange([]*Call{probe})
+	if err == nil && probe.reply.Code == Failed {
+		err = probe.reply.Err
+	}
+
+	n.mu.Lock()
+	if err != nil {
+		l.settled = n.noteFailure(nil, err, l.settled)
+		return
+	}
+	n.noteAnswer(server)
+	n.requeueOwed()
+}
+
+// once is a command that go-redis does not send again. Its retries would hold a
+// lane for seconds, and hide from a release that it has run before.
+type once struct{ *redis.Cmd }
+
+func (once) NoRetry() bool { return true }
+
+// exchange runs the calls on the server and leaves each one's reply in it. After
+// an error, any of them may have run.
+func (l *lane) exchange(calls []*Call) (*Server, error) {
+	n, c := l.node, &l.command
+	c.sequence = n.sequence.Add(1)
+	c.encode(calls, &n.sender, (*string)(n.config.Roster.Load()))
+	defer c.reset()
+
+	reply, err := l.process()
+	if redis.HasErrorPrefix(err, "NOSCRIPT") {
+		c.args[0], c.args[1] = "eval", &script
+		reply, err = l.process()
+	}
+	switch {
+	case err == nil:
+		return c.decode(reply)
+	case redis.HasErrorPrefix(err, "NOPERM") && calls[0].op.Keys != nil:
+		return l.isolate(calls, err)
+	}
+	return nil, n.explain(err)
+}
+
+// isolate finds the calls that an ACL forbids, so that they fail alone.
+func (l *lane) isolate(calls []*Call, err error) (*Server, error) {
+	if len(calls) == 1 {
+		calls[0].reply = failure(err)
+		return nil, nil //nolint:nilnil // the node is well, and was not looked at
+	}
+	if _, err := l.exchange(calls[:len(calls)/2]); err != nil {
+		return nil, err
+	}
+	return l.exchange(calls[len(calls)/2:])
+}
+
+func (l *lane) process() (fields, error) {
+	n := l.node
+	if l.timer == nil {
+		ctx, cancel := context.WithCancel(n.ctx)
+		l.ctx, l.timer = ctx, time.AfterFunc(n.config.Timeout, cancel)
+	} else {
+		l.timer.Reset(n.config.Timeout)
+	}
+	cmd := redis.NewCmd(l.ctx, l.command.args...)
+	err := n.rdb.Process(l.ctx, once{cmd})
+	if !l.timer.Stop() {
+		l.timer = nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	return cmd.Slice()
+}

@@ -1,0 +1,144 @@
+-- Who holds a name. A sole holder's value is the key itself, whatever its kind.
+-- When a second reader or permit joins, the key names their group and they move
+-- to seats beside it: a hash of values and a sorted set of end times.
+
+local GROUP = 'rl1:group:'
+local NOT_A_STRING = {}
+local UNLIMITED = 1000000000
+
+-- The groups that this batch has swept, and those that it has changed.
+local swept, changed = {}, {}
+
+local function seats(key) return SIDE .. 'seats:' .. key end
+local function ends(key) return SIDE .. 'ends:' .. key end
+
+-- Exact digits; Lua's own conversion keeps only 14.
+local function digits(number) return string.format('%d', number) end
+
+-- A value with its parts. Readers and permits have a group and a seat.
+local function holder(value)
+  local id = sub(value, 1, 36)
+  local group, seat = match(value, '^rl1:%d[%w_%-]+:%d+:([sp]%d*)/?(%d*):')
+  return { value = value, id = id, group = group, seat = seat == '' and id or seat }
+end
+
+local function owns(who, value)
+  return type(value) == 'string' and sub(value, 1, 36) == who.id
+end
+
+-- The name of the group that the key's value stands for, if it does.
+local function groupIn(current)
+  return type(current) == 'string' and sub(current, 1, #GROUP) == GROUP and sub(current, #GROUP + 1)
+end
+
+local function unseat(key, seat)
+  call('HDEL', seats(key), seat)
+  call('ZREM', ends(key), seat)
+  changed[key] = true
+end
+
+-- The key's value: false, a string or NOT_A_STRING. A group loses the seats
+-- that have ended.
+local function read(key)
+  local current = try('GET', key)
+  if type(current) == 'table' then
+    return find(current.err, 'WRONGTYPE', 1, true) and NOT_A_STRING or error(current.err, 0)
+  end
+  if not swept[key] and groupIn(current) then
+    swept[key] = true
+    for _, seat in ipairs(call('ZRANGEBYSCORE', ends(key), '-inf', '(' .. digits(now()))) do
+      unseat(key, seat)
+    end
+  end
+  return current
+end
+
+-- What is in the place that who wants, and the key's own value.
+local function occupant(key, who)
+  local current = read(key)
+  if who.group and type(current) == 'string' then
+    if groupIn(current) == who.group then
+      return call('HGET', seats(key), who.seat), current
+    end
+    local sole = holder(current)
+    if sole.group == who.group and sole.seat ~= who.seat then
+      return false, current
+    end
+  end
+  return current, current
+end
+
+-- How many more holders of a group fit in. No group means exclusive.
+local function room(key, group, current)
+  local size = not group and 1 or tonumber(sub(group, 2)) or UNLIMITED
+  if not current then
+    return size
+  elseif group and groupIn(current) == group then
+    return size == UNLIMITED and size or size - call('ZCARD', ends(key))
+  elseif group and type(current) == 'string' and holder(current).group == group then
+    return size - 1
+  end
+  return 0
+end
+
+local function seat(key, who, ms)
+  call('HSET', seats(key), who.seat, who.value)
+  call('ZADD', ends(key), digits(now() + ms), who.seat)
+  changed[key] = true
+end
+
+-- Puts who in its place, which must be free or its own, for exactly ms.
+local function put(key, who, current, ms)
+  if not current or owns(who, current) then
+    call('SET', key, who.value, 'PX', digits(ms))
+    return
+  end
+  if not groupIn(current) then
+    local left = math.max(call('PTTL', key), 0) + 1
+    call('SET', key, GROUP .. who.group, 'PX', digits(left))
+    call('DEL', seats(key), ends(key))
+    seat(key, holder(current), left)
+  end
+  seat(key, who, ms)
+end
+
+-- Makes a key last at least ms more. An expiry is never shortened, because a
+-- delayed message could undo what a later one promised.
+local function outlast(key, ms)
+  if call('PTTL', key) < ms then
+    call('PEXPIRE', key, digits(ms))
+  end
+end
+
+-- Makes who's own place last at least ms more.
+local function prolong(key, who, current, ms)
+  if groupIn(current) then
+    call('ZADD', ends(key), 'GT', digits(now() + ms), who.seat)
+    changed[key] = true
+  else
+    outlast(key, ms)
+  end
+end
+
+-- Frees who's own place and returns the key's value afterwards.
+local function remove(key, who, current)
+  if groupIn(current) then
+    unseat(key, who.seat)
+    if call('EXISTS', ends(key)) == 1 then
+      return current
+    end
+  end
+  call('DEL', key)
+  changed[key] = nil
+  return false
+end
+
+-- Makes each changed group's keys end with its last seat.
+local function settle()
+  for key in pairs(changed) do
+    local last = call('ZRANGE', ends(key), -1, -1, 'WITHSCORES')[2]
+    for _, name in ipairs({ key, seats(key), ends(key) }) do
+      call('PEXPIREAT', name, digits(tonumber(last) or 0))
+    end
+  end
+end

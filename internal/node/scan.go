@@ -1,0 +1,62 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"regexp"
+	"strings"
+
+	"github.com/redis/go-redis/v9"
+)
+
+const scanPage = 1000
+
+var globSpecial = regexp.MustCompile(`[*?[\]\\]`)
+
+// Scan returns the names, less the prefix, of the keys that hold one of our
+// values and match the literal prefix followed by a Redis glob pattern. It
+// blocks on socket I/O for up to the timeout after ctx ends.
+func (n *Node) Scan(ctx context.Context, prefix, pattern string) ([]string, error) {
+	pattern = globSpecial.ReplaceAllString(prefix, `\$0`) + pattern
+	var names []string
+	for cursor := uint64(0); ; {
+		keys, next, err := n.scanPage(ctx, cursor, pattern)
+		if err != nil {
+			return nil, n.explain(err)
+		}
+		for _, key := range keys {
+			names = append(names, strings.TrimPrefix(key, prefix))
+		}
+		if cursor = next; cursor == 0 {
+			return names, nil
+		}
+	}
+}
+
+func (n *Node) scanPage(ctx context.Context, cursor uint64, pattern string) (locks []string, next uint64, err error) {
+	ctx, cancel := context.WithTimeout(ctx, n.config.Timeout)
+	defer cancel()
+	keys, next, err := n.rdb.ScanType(ctx, cursor, pattern, scanPage, "string").Result()
+	if err != nil {
+		return nil, 0, err
+	}
+
+	// Only the first bytes are read, as the other keys may be large.
+	pipe := n.rdb.Pipeline()
+	heads := make([]*redis.StringCmd, len(keys))
+	for i, key := range keys {
+		heads[i] = pipe.GetRange(ctx, key, 0, int64(len(valuePrefix)-1))
+	}
+	// A key that an ACL hides, or that has changed type, is not ours.
+	if _, err := pipe.Exec(ctx); err != nil {
+		if _, refused := errors.AsType[redis.Error](err); !refused || strings.Contains(err.Error(), "'getrange'") {
+			return nil, 0, err
+		}
+	}
+	for i, key := range keys {
+		if heads[i].Val() == valuePrefix {
+			locks = append(locks, key)
+		}
+	}
+	return locks, next, nil
+}
