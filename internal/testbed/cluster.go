@@ -1,0 +1,186 @@
+// Package testbed provides the servers and the faults that tests and benchmarks
+// share. It talks only to servers that it has started, in memory or on loopback.
+package testbed
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"net"
+	"os"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/redlock/redlock/internal/node"
+)
+
+// TLSEnv names the variable that, set to 1, makes real clusters speak TLS.
+const TLSEnv = "REDLOCK_TEST_TLS"
+
+// The user of real clusters, who may run only the commands that redlock needs.
+const (
+	User     = "locker"
+	Password = "s3cret-pw"
+)
+
+// Cluster is a set of independent servers. All of it is closed at cleanup.
+type Cluster struct {
+	Nodes []*Node
+	tb    testing.TB
+}
+
+// Node is one server, with the link that all of its clients share.
+type Node struct {
+	*Link
+	Addr string
+	// Admin has every permission, and goes around the link.
+	Admin *redis.Client
+	// Process is set for a real server, and Memory otherwise.
+	Process *Process
+	Memory  *Memory
+
+	tls *tls.Config
+}
+
+// Each runs test in parallel on n servers in memory and on n real ones.
+func Each(t *testing.T, n int, test func(*testing.T, *Cluster)) {
+	t.Helper()
+	t.Parallel()
+	t.Run("miniredis", func(t *testing.T) {
+		t.Parallel()
+		Virtual(t, n, test)
+	})
+	t.Run("server", func(t *testing.T) {
+		t.Parallel()
+		test(t, Real(t, n))
+	})
+}
+
+// Virtual runs test on n servers in memory, in virtual time. It fails if a
+// goroutine is left at the end.
+func Virtual(t *testing.T, n int, test func(*testing.T, *Cluster)) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		// go-redis notices only after a second that a client which could not
+		// dial has been closed.
+		t.Cleanup(func() { time.Sleep(time.Minute) })
+		test(t, InMemory(t, n))
+	})
+}
+
+// InMemory starts n miniredis servers.
+func InMemory(tb testing.TB, n int) *Cluster {
+	c := &Cluster{tb: tb}
+	for i := range n {
+		m := NewMemory(time.Now)
+		tb.Cleanup(m.Close)
+		c.add(&Node{Addr: fmt.Sprintf("127.0.0.%d:0", i+1), Memory: m}, m.Dial)
+	}
+	return c
+}
+
+// Real starts n real servers with extra arguments, or skips the test.
+func Real(tb testing.TB, n int, args ...string) *Cluster {
+	tb.Helper()
+	args = append(args, "--user", User, "on", ">"+Password, "~*", "resetchannels", "&"+node.SidePrefix+"*", "-@all")
+	for command := range strings.FieldsSeq(node.Commands) {
+		args = append(args, "+"+command)
+	}
+	c := &Cluster{tb: tb}
+	for range n {
+		server := &Node{}
+		if os.Getenv(TLSEnv) == "1" {
+			server.Process, server.tls = StartTLSProcess(tb, args...)
+		} else {
+			server.Process = StartProcess(tb, args...)
+		}
+		server.Addr = server.Process.Addr
+		c.add(server, server.Process.Dial)
+	}
+	return c
+}
+
+func (c *Cluster) add(n *Node, dial func() (net.Conn, error)) {
+	n.Link = c.link(dial)
+	n.Admin = c.Client(n.options(dial))
+	c.Nodes = append(c.Nodes, n)
+}
+
+func (c *Cluster) link(dial func() (net.Conn, error)) *Link {
+	link := NewLink(dial)
+	c.tb.Cleanup(link.Close)
+	return link
+}
+
+// Client returns a Redis client that is closed at cleanup.
+func (c *Cluster) Client(opt *redis.Options) *redis.Client {
+	rdb := redis.NewClient(opt)
+	c.tb.Cleanup(func() { _ = rdb.Close() })
+	return rdb
+}
+
+// Options returns go-redis's default options for the node, by way of its link.
+func (n *Node) Options() *redis.Options { return n.userOptions(n.Link) }
+
+func (n *Node) userOptions(link *Link) *redis.Options {
+	opt := n.options(link.Dial)
+	if n.Process != nil {
+		opt.Username, opt.Password = User, Password
+	}
+	return opt
+}
+
+func (n *Node) options(dial func() (net.Conn, error)) *redis.Options {
+	return &redis.Options{Addr: n.Addr, Dialer: func(context.Context, string, string) (net.Conn, error) {
+		conn, err := dial()
+		if err == nil && n.tls != nil {
+			conn = tls.Client(conn, n.tls)
+		}
+		return conn, err
+	}}
+}
+
+// Clients returns a new Redis client for each node.
+func (c *Cluster) Clients() []*redis.Client {
+	clients := make([]*redis.Client, len(c.Nodes))
+	for i, n := range c.Nodes {
+		clients[i] = c.Client(n.Options())
+	}
+	return clients
+}
+
+// LinkedClients is Clients with links of their own before the shared ones, for
+// faults that only these clients see.
+func (c *Cluster) LinkedClients() ([]*redis.Client, []*Link) {
+	clients, links := make([]*redis.Client, len(c.Nodes)), make([]*Link, len(c.Nodes))
+	for i, n := range c.Nodes {
+		links[i] = c.link(n.Dial)
+		clients[i] = c.Client(n.userOptions(links[i]))
+	}
+	return clients, links
+}
+
+// Real reports whether the servers are real ones, and so the time is too.
+func (c *Cluster) Real() bool { return c.Nodes[0].Process != nil }
+
+// Check fails the test at once if err is not nil.
+func Check(tb testing.TB, err error) {
+	tb.Helper()
+	if err != nil {
+		tb.Fatal(err)
+	}
+}
+
+// Eventually waits for a condition, and fails the test if it takes 20 s.
+func Eventually(tb testing.TB, what string, condition func() bool) {
+	tb.Helper()
+	for deadline := time.Now().Add(20 * time.Second); !condition(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			tb.Fatalf("timed out waiting until %s", what)
+		}
+	}
+}
