@@ -1,0 +1,184 @@
+package redlock_test
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/alicebob/miniredis/v2"
+	"github.com/go-redsync/redsync/v4"
+	redsyncredis "github.com/go-redsync/redsync/v4/redis"
+	"github.com/go-redsync/redsync/v4/redis/goredis/v9"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/redlock/redlock"
+	"github.com/redlock/redlock/internal/testbed"
+)
+
+// benchEnv names the variable with the host:port of each server to benchmark
+// on, separated by commas. Benchmarks that inject faults always start their own.
+const benchEnv = "REDLOCK_BENCH_NODES"
+
+var warnMiniredis = sync.OnceFunc(func() {
+	fmt.Println("No redis-server found: falling back to miniredis, whose figures mean little.")
+})
+
+// benchNodes returns the addresses of n servers.
+func benchNodes(b *testing.B, n int) []string {
+	b.Helper()
+	if given := strings.Fields(strings.ReplaceAll(os.Getenv(benchEnv), ",", " ")); len(given) > 0 {
+		if len(given) < n {
+			b.Skipf("needs %d nodes in $%s", n, benchEnv)
+		}
+		return given[:n]
+	}
+	if testbed.ServerBinary() != "" {
+		addrs, _ := startServers(b, n)
+		return addrs
+	}
+	warnMiniredis()
+	addrs := make([]string, n)
+	for i := range addrs {
+		m := miniredis.RunT(b)
+		m.ClockTTL(true)
+		addrs[i] = m.Addr()
+	}
+	return addrs
+}
+
+func startServers(tb testing.TB, n int) (addrs []string, servers []*testbed.Process) {
+	tb.Helper()
+	for range n {
+		p := testbed.StartProcess(tb)
+		addrs, servers = append(addrs, p.Addr), append(servers, p)
+	}
+	return addrs, servers
+}
+
+// plainClients returns go-redis clients with default options.
+func plainClients(tb testing.TB, addrs []string) []*redis.Client {
+	clients := make([]*redis.Client, len(addrs))
+	for i, addr := range addrs {
+		clients[i] = redis.NewClient(&redis.Options{Addr: addr})
+		tb.Cleanup(func() { _ = clients[i].Close() })
+	}
+	return clients
+}
+
+func newRedsync(clients []*redis.Client) *redsync.Redsync {
+	pools := make([]redsyncredis.Pool, len(clients))
+	for i, client := range clients {
+		pools[i] = goredis.NewPool(client)
+	}
+	return redsync.New(pools...)
+}
+
+// A locker takes a name and returns the way to release it.
+type locker func(name string) (unlock func() error, err error)
+
+// A contender is a library in one of its modes.
+type contender struct {
+	name    string
+	connect func(b *testing.B, addrs []string) locker
+}
+
+func ours(c *redlock.Client, opts ...redlock.LockOption) locker {
+	ctx := context.Background()
+	return func(name string) (func() error, error) {
+		l, err := c.Lock(ctx, name, opts...)
+		return func() error { return l.Unlock(ctx) }, err
+	}
+}
+
+func theirs(rs *redsync.Redsync, opts ...redsync.Option) locker {
+	return func(name string) (func() error, error) {
+		m := rs.NewMutex(name, opts...)
+		return func() error {
+			if ok, err := m.Unlock(); !ok {
+				return fmt.Errorf("not released: %w", err)
+			}
+			return nil
+		}, m.Lock()
+	}
+}
+
+var contenders = []contender{
+	{"redlock", func(b *testing.B, addrs []string) locker { return ours(borrow(b, plainClients(b, addrs))) }},
+	{"redsync", func(b *testing.B, addrs []string) locker { return theirs(newRedsync(plainClients(b, addrs))) }},
+	{"redsync-failfast", func(b *testing.B, addrs []string) locker {
+		return theirs(newRedsync(plainClients(b, addrs)), redsync.WithFailFast(true))
+	}},
+}
+
+// cycle locks and unlocks.
+func (lock locker) cycle(name string) error {
+	unlock, err := lock(name)
+	if err != nil {
+		return err
+	}
+	return unlock()
+}
+
+// freshNames keeps every benchmark, in this run and in others, off old names.
+var freshNames atomic.Int64
+
+func init() { freshNames.Store(time.Now().UnixNano()) }
+
+func freshName() string { return fmt.Sprintf("bench:%x", freshNames.Add(1)) }
+
+// spread runs op n times in all on some goroutines, and counts its successes.
+func spread(n, goroutines int, op func() error) int64 {
+	var started, succeeded atomic.Int64
+	var wg sync.WaitGroup
+	for range goroutines {
+		wg.Go(func() {
+			for started.Add(1) <= int64(n) {
+				if op() == nil {
+					succeeded.Add(1)
+				}
+			}
+		})
+	}
+	wg.Wait()
+	return succeeded.Load()
+}
+
+// measureRate reports how many times a second op succeeds, after a warm-up.
+func measureRate(b *testing.B, goroutines int, op func() error) {
+	b.Helper()
+	testbed.Check(b, op())
+	spread(4*goroutines, goroutines, op)
+	b.ReportAllocs()
+	b.ResetTimer()
+	succeeded := spread(b.N, goroutines, op)
+	b.StopTimer()
+	b.ReportMetric(float64(succeeded)/b.Elapsed().Seconds(), "cycles/s")
+	b.ReportMetric(float64(int64(b.N)-succeeded), "failed")
+}
+
+// samples collects durations from several goroutines.
+type samples struct {
+	mu  sync.Mutex
+	all []time.Duration
+}
+
+func (s *samples) add(d time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.all = append(s.all, d)
+}
+
+// report reports a percentile in milliseconds.
+func (s *samples) report(b *testing.B, percentile int) {
+	if len(s.all) == 0 {
+		b.Fatal("nothing succeeded")
+	}
+	slices.Sort(s.all)
+	b.ReportMetric(s.all[(len(s.all)-1)*percentile/100].Seconds()*1000, fmt.Sprintf("p%d-ms", percentile))
+}

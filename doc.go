@@ -1,0 +1,24 @@
+// Package redlock provides fault-tolerant locks on N independent Redis nodes.
+//
+// A lock is a lease, not a guarantee that its holder has stopped: a process that
+// is paused past its lease can still act, and only [Lock.Token], checked by the
+// resource, stops it. Exclusion also relies on the nodes' clocks not stepping
+// forward on a majority, and on at least one node being reachable and intact
+// when a new client makes its first call.
+//
+// Within those limits, a lock is asked of all nodes at once and granted only by
+// a majority, in time. It renews itself, and its [Lock.Context] ends before
+// anybody else can be granted. A node that has lost data does not vote until
+// every lock that it may have forgotten has ended. A minority of dead or hung
+// nodes slows nothing down.
+//
+// Make one [Client] for the process with [Open] or [New], then:
+//
+//   - [Client.Do], [Client.Lock] and [Client.TryLock] take one name, and
+//     [Client.LockAll] several. [Shared] and [WithPermits] admit more holders.
+//   - [Client.Claim] guards against duplicates, [Client.RunOnce] runs each tick
+//     of a job on one replica, and [Client.Lead] elects a leader.
+//   - [Lock.Detach] and [Client.Resume] pass a lock to another process.
+//   - [Client.Inspect], [Client.Watch], [Client.List] and [Client.Break] show
+//     and free holders, and [WithObserver] reports what happens.
+package redlock

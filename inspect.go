@@ -1,0 +1,175 @@
+package redlock
+
+import (
+	"cmp"
+	"context"
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/redlock/redlock/internal/node"
+)
+
+// watchEvery is how often Watch looks.
+const watchEvery = 250 * time.Millisecond
+
+// Status is who held a name a moment ago. It is for people and for finding a
+// leader; only a [Lock] excludes anybody.
+type Status struct {
+	Name string
+	// Holders are those that a majority has or may have, by token. The name is
+	// free if there are none and no error came with the Status.
+	Holders []Holder
+	// Nodes is each node's own view, in the order of the client's nodes.
+	Nodes []NodeView
+}
+
+// NodeView is one node's part of a [Status].
+type NodeView struct {
+	Addr    string
+	Holders []Holder
+	// Err is set if the node failed, was slow to answer, or is sitting out.
+	Err error
+}
+
+// Holder describes one holder of a name.
+type Holder struct {
+	// Foreign marks a value from another library. Only TTL is known of it.
+	Foreign  bool
+	Token    int64
+	Metadata string
+	// TTL is how long the lock lasts unless it is renewed.
+	TTL time.Duration
+	// Shared marks a reader, and Permits is k for one of k holders.
+	Shared  bool
+	Permits int
+
+	value string
+}
+
+// Inspect returns who holds a name. If a majority of the nodes cannot tell, the
+// name is not known to be free: Inspect fails with [ErrNoQuorum], and the Status
+// has only the nodes' views.
+func (c *Client) Inspect(ctx context.Context, name string) (Status, error) {
+	status, _, err := c.inspect(ctx, name)
+	if err != nil {
+		return status, err.about("inspect", name)
+	}
+	return status, nil
+}
+
+func (c *Client) inspect(ctx context.Context, name string) (Status, *node.Keys, *Error) {
+	status := Status{Name: name}
+	t, bad := c.newTarget(ctx, []string{name})
+	if bad != nil {
+		return status, nil, &Error{reason: bad}
+	}
+	// Without a roster the nodes' views are still worth having.
+	if err := c.join(ctx); err != nil && !err.is(ErrNoQuorum) {
+		return status, nil, err
+	}
+	b, err := c.ask(ctx, node.Op{Verb: node.Inspect, Keys: &t.keys}, untilHeard)
+	if err != nil {
+		return status, nil, err
+	}
+
+	sightings := map[string][]Holder{}
+	for i := range b.votes {
+		view := NodeView{Addr: c.nodes[i].Addr(), Err: b.trouble(i)}
+		if v := &b.votes[i]; v.Detail != nil {
+			for _, entry := range v.Entries {
+				id, holder := holderOf(entry)
+				view.Holders = append(view.Holders, holder)
+				sightings[id] = append(sightings[id], holder)
+			}
+		}
+		slices.SortFunc(view.Holders, byToken)
+		status.Nodes = append(status.Nodes, view)
+	}
+	if !b.quorate() {
+		return status, nil, b.fail(ErrNoQuorum)
+	}
+	for _, seen := range sightings {
+		if b.mayHold(len(seen)) {
+			// A node that missed a second round has an older token, and one that
+			// missed a renewal an earlier end.
+			holder := slices.MaxFunc(seen, byToken)
+			holder.TTL = slices.MaxFunc(seen, func(a, b Holder) int { return cmp.Compare(a.TTL, b.TTL) }).TTL
+			status.Holders = append(status.Holders, holder)
+		}
+	}
+	slices.SortFunc(status.Holders, byToken)
+	return status, &t.keys, nil
+}
+
+// holderOf describes an entry, and says what makes it the same holder elsewhere.
+func holderOf(entry node.Entry) (id string, h Holder) {
+	v, ours := node.ParseValue(entry.Value)
+	h = Holder{
+		Foreign: !ours, Token: v.Token, Metadata: v.Metadata, TTL: max(entry.Left, 0),
+		Shared: v.Mode.Shared, Permits: v.Mode.Permits, value: entry.Value,
+	}
+	if !ours {
+		return entry.Value, h
+	}
+	return v.Nonce.String(), h
+}
+
+func byToken(a, b Holder) int {
+	return cmp.Or(cmp.Compare(a.Token, b.Token), cmp.Compare(a.value, b.value))
+}
+
+// Watch yields a name's status at once, and again whenever its holders change or
+// become unknown, as [Client.Inspect] would return it. It looks four times a
+// second, so it can miss a brief holder. It stops when ctx ends, and after
+// yielding any error other than [ErrNoQuorum].
+func (c *Client) Watch(ctx context.Context, name string) iter.Seq2[Status, error] {
+	same := func(a, b Holder) bool { return byToken(a, b) == 0 }
+	return func(yield func(Status, error) bool) {
+		var last Status
+		for first, wasKnown := true, false; ; first = false {
+			status, _, err := c.inspect(ctx, name)
+			switch known := err == nil; {
+			case !known && err.ended != nil:
+				return
+			case !known && !err.is(ErrNoQuorum):
+				yield(status, err.about("watch", name))
+				return
+			case !first && known == wasKnown && slices.EqualFunc(status.Holders, last.Holders, same):
+			case known && !yield(status, nil), !known && !yield(status, err.about("watch", name)):
+				return
+			}
+			last, wasKnown = status, err == nil
+			_ = c.sleep(ctx, watchEvery, nil) // the next look reports what ended it
+		}
+	}
+}
+
+// Break frees the holder of name that has the given token, and no other. It
+// reports whether there was one. The holder learns of its loss at its next
+// renewal, or at once if it is this client's. Until then it may work alongside
+// the next holder, so Break is for holders that are dead, stuck or fenced.
+func (c *Client) Break(ctx context.Context, name string, token int64) (bool, error) {
+	status, keys, err := c.inspect(ctx, name)
+	if err != nil {
+		return false, err.about("break", name)
+	}
+	for _, l := range c.keeper.held() {
+		if _, named := slices.BinarySearch(l.r.names, name); named && l.token == token {
+			l.lose(&Error{reason: errBroken})
+		}
+	}
+	i := slices.IndexFunc(status.Holders, func(h Holder) bool { return h.Token == token && !h.Foreign })
+	if i < 0 {
+		return false, nil
+	}
+	holder := status.Holders[i]
+	b, err := c.ask(ctx, node.Op{Verb: node.Revoke, Keys: keys, Value: holder.value, TTL: holder.TTL + c.timeout}, untilHeard)
+	if err == nil && !b.won() {
+		err = b.fail(ErrNoQuorum)
+	}
+	if err != nil {
+		return false, err.about("break", name)
+	}
+	return true, nil
+}

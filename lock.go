@@ -1,0 +1,213 @@
+package redlock
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/redlock/redlock/internal/node"
+)
+
+// Lock is one grant of a lock. It is safe for concurrent use. Once it has ended,
+// by Unlock, by Detach or by loss, it never comes back.
+type Lock struct {
+	r     *request
+	lease *node.Lease
+	value string
+	token int64
+	// start is from before the winning attempt was sent, and granted from after.
+	start, granted time.Time
+	// memory is the shortest among the nodes that granted.
+	memory time.Duration
+
+	mu   sync.Mutex
+	term term
+	// extends counts calls of Extend, each of which overrules earlier renewals.
+	extends int
+	// trouble is why the latest renewal failed, if it did.
+	trouble *Error
+	// cause is why the lock ended, and loss is set too unless its holder ended it.
+	cause    error
+	loss     *Error
+	released bool
+	ctx      context.Context
+	cancels  []context.CancelCauseFunc
+
+	// The keeper's, under its mutex.
+	due   time.Time
+	index int
+}
+
+// errUnlocked is the cause of a lock's context when its holder let go.
+var errUnlocked = fmt.Errorf("redlock: unlocked or detached: %w", context.Canceled)
+
+// Token returns the fencing token. Of two holders that exclude each other, the
+// later has the larger one. Tokens are not consecutive.
+func (l *Lock) Token() int64 { return l.token }
+
+// Until returns the time up to which the lock excludes others, unless it is
+// unlocked first. Each renewal moves it.
+func (l *Lock) Until() time.Time {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.term.until()
+}
+
+// Unlock ends the lock's context, then frees the lock and wakes the next waiter.
+// It works on a context that has already ended. It fails with [ErrLost] if the
+// lock had been lost, and leaves a later holder alone. After [ErrNoQuorum], or if
+// ctx ends meanwhile, the release is still delivered in the background.
+//
+// Unlock can be repeated, and does nothing after [Lock.Detach].
+func (l *Lock) Unlock(ctx context.Context) error {
+	if ctx == nil {
+		return failure(errNoContext, "unlock", l.r.names...)
+	}
+	if err := l.release(ctx, 0, nil); err != nil {
+		return err.about("unlock", l.r.names...)
+	}
+	return nil
+}
+
+// Do runs fn and then unlocks, also if fn panics. fn's context ends when ctx or
+// the lock does; the lock is renewed until fn has returned.
+//
+// Do returns fn's error. If the lock was lost or the client closed, the error
+// also matches [ErrLost] or [ErrClosed], even if fn returned nil. A release that
+// fails is not an error, as the work is done and must not be repeated.
+func (l *Lock) Do(ctx context.Context, fn func(context.Context) error) (err error) {
+	switch {
+	case ctx == nil:
+		return failure(errNoContext, "hold", l.r.names...)
+	case fn == nil:
+		return failure(errNoFunc, "hold", l.r.names...)
+	}
+	if running := l.r.c.running; running.TryAcquire(1) {
+		defer running.Release(1)
+	}
+	if ended := l.ended(); ended != nil {
+		_ = l.release(ctx, 0, nil)
+		return ended.about("hold", l.r.names...)
+	}
+
+	defer func() {
+		_ = l.release(context.WithoutCancel(ctx), 0, nil)
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		switch {
+		case l.loss == nil || errors.Is(err, l.loss):
+		case err == nil:
+			err = l.loss
+		default:
+			err = fmt.Errorf("%w: %w", l.loss, err)
+		}
+	}()
+	return fn(l.derive(ctx))
+}
+
+func (l *Lock) op(verb node.Verb) node.Op {
+	return node.Op{Verb: verb, Keys: &l.r.keys, Value: l.value, Lease: l.lease}
+}
+
+// release ends the lock and frees it on the nodes, after keep or the minimum
+// hold. It writes the record, if there is one, in the same step.
+func (l *Lock) release(ctx context.Context, keep time.Duration, record *node.Record) *Error {
+	l.mu.Lock()
+	l.checkClock()
+	repeated, held := l.released, l.cause == nil
+	l.released = true
+	l.end(errUnlocked)
+	loss := l.loss
+	l.mu.Unlock()
+	if repeated && record == nil {
+		return loss
+	}
+
+	op := l.op(node.Release)
+	op.Record = record
+	if keep > 0 || l.r.minHold > 0 {
+		if keep = max(keep, l.r.minHold-time.Since(l.granted)); keep > 0 {
+			op.KeepUntil = time.Now().Add(keep)
+		}
+	}
+	if ctx.Err() != nil {
+		ctx = context.WithoutCancel(ctx)
+	}
+	b := l.r.c.put(&ballot{op: op, rule: untilReleased})
+	err := b.wait(ctx)
+	switch {
+	case !held:
+		return loss
+	case err != nil:
+	case b.gone():
+		err = b.fail(errGone).about("hold", l.r.names...)
+		l.mu.Lock()
+		l.loss = err
+		l.mu.Unlock()
+	case !b.quorate():
+		err = b.fail(ErrNoQuorum)
+	}
+	l.r.c.observer.released(l, err)
+	return err
+}
+
+// ended returns why the lock is no longer held, or nil if it is.
+func (l *Lock) ended() *Error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.checkClock(); l.cause != nil && l.loss == nil {
+		return &Error{reason: errReleased}
+	}
+	return l.loss
+}
+
+// checkClock ends the lock if its time is up, whether or not a timer has fired.
+// The mutex must be held.
+func (l *Lock) checkClock() {
+	if l.cause == nil && passed(l.term.until()) {
+		l.expire()
+	}
+}
+
+// expire ends a lock whose time is up. The mutex must be held.
+func (l *Lock) expire() {
+	err := &Error{reason: errExpired}
+	if l.capped() && l.r.c.clock.whole(l.term) {
+		err.reason = ErrMaxHold
+	} else if l.trouble != nil {
+		err.nodes = l.trouble.nodes
+	}
+	l.lost(err)
+}
+
+// lose ends the lock against its holder's will. The keys are left to Unlock or
+// to their expiry, since the work may still be running.
+func (l *Lock) lose(err *Error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.lost(err)
+}
+
+// lost is lose with the mutex held.
+func (l *Lock) lost(err *Error) {
+	if l.cause == nil {
+		l.loss = err.about("hold", l.r.names...)
+		l.end(l.loss)
+		l.r.c.observer.lost(l, l.loss)
+	}
+}
+
+// end ends the lock's contexts and its renewal, once. The mutex must be held.
+func (l *Lock) end(cause error) {
+	if l.cause != nil {
+		return
+	}
+	l.cause = cause
+	for _, cancel := range l.cancels {
+		cancel(cause)
+	}
+	l.cancels = nil
+	l.r.c.keeper.forget(l)
+}

@@ -1,0 +1,114 @@
+package redlock
+
+import (
+	"context"
+	"time"
+
+	"github.com/redlock/redlock/internal/node"
+)
+
+// Claim guards against duplicates. The first caller with a key runs fn, under the
+// lock of that name and as by [Lock.Do]. Others get [ErrDuplicate] while fn runs,
+// and for the window after it has returned nil. If fn fails or panics the key is
+// free again at once, and if the process dies, within 10 s.
+func (c *Client) Claim(ctx context.Context, key string, window time.Duration, fn func(context.Context) error) error {
+	r, err := c.newRequest(ctx, claimCall, []string{key}, nil)
+	if err != nil {
+		return err
+	}
+	if err := checkPositive("window", window); err != nil {
+		return failure(err, r.call.op, key)
+	}
+	r.record = &node.Record{}
+	return r.once(window, fn, func(ctx context.Context, l *Lock) error {
+		if err := fn(ctx); err != nil {
+			return err
+		}
+		// No node frees the key without learning that it is done.
+		_ = l.release(context.WithoutCancel(ctx), 0, &node.Record{Until: time.Now().Add(window)})
+		return nil
+	})
+}
+
+// RunOnce runs fn for one tick of a job on at most one replica, under the lock
+// named job and as by [Lock.Do], so that it never overlaps the previous run. The
+// tick is the scheduled time, the same on all replicas, and never time.Now().
+//
+// It fails with [ErrDuplicate] if the tick has been run or is running, and with
+// [ErrHeld] if another one still is; [WithWait] waits for that one. A tick is
+// used up when fn starts, whatever becomes of fn. The nodes remember a job's last
+// 1,024 ticks, and count earlier ones as run. A tick older than the retention
+// (see [WithRetention]) is refused with [ErrInvalid].
+func (c *Client) RunOnce(ctx context.Context, job string, tick time.Time, fn func(context.Context) error, opts ...LockOption) error {
+	r, err := c.newRequest(ctx, onceCall, []string{job}, opts)
+	if err != nil {
+		return err
+	}
+	checkTick := func() (time.Duration, error) {
+		age := c.clock.wall().Sub(tick)
+		switch {
+		case age > r.retention:
+			return 0, failure(invalid("tick %v is older than the retention of %v", tick.Round(0), r.retention), r.call.op, job)
+		case age < -maxDuration:
+			return 0, failure(invalid("tick %v is over 10 years ahead", tick.Round(0)), r.call.op, job)
+		}
+		return age, nil
+	}
+	age, err := checkTick()
+	if err != nil {
+		return err
+	}
+	// Replicas' clocks may differ: by the restart window in when they run a tick,
+	// and by a retention in when they stop accepting it.
+	lookBack := max(age, 0) + c.clock.window + min(r.wait, r.retention)
+	r.mode.Tick = tick.UnixMicro()
+	r.record = &node.Record{Tick: r.mode.Tick, Until: time.Now().Add(2*r.retention - age)}
+
+	return r.once(lookBack, fn, func(ctx context.Context, l *Lock) error {
+		if _, err := checkTick(); err != nil { // it may have aged during a wait
+			return err
+		}
+		b, err := c.ask(ctx, r.recordOp(node.Commit), untilMajority)
+		switch {
+		case err != nil:
+		case !b.won():
+			err = b.fail(ErrNoQuorum)
+		default:
+			// Only a commit within the lease is sure to be seen by the next holder.
+			if err = l.ended(); err == nil {
+				return fn(ctx)
+			}
+		}
+		return err.about(r.call.op, job)
+	})
+}
+
+func (r *request) recordOp(verb node.Verb) node.Op {
+	return node.Op{Verb: verb, Keys: &r.keys, Extras: node.Extras{Record: r.record}}
+}
+
+// once takes the lock unless a node has the record, which would be at most
+// lookBack old, and has run call fn under it.
+func (r *request) once(lookBack time.Duration, fn func(context.Context) error, run func(context.Context, *Lock) error) error {
+	if fn == nil {
+		return failure(errNoFunc, r.call.op, r.names...)
+	}
+	l, err := r.acquire()
+	if err != nil {
+		return err
+	}
+	return l.Do(r.ctx, func(ctx context.Context) error {
+		// Nobody confirms a record, so sitting out does not protect it. If a
+		// granting node may have forgotten it, any other node's copy must do.
+		if r.c.clock.window > 0 && l.memory < lookBack {
+			b, err := r.c.ask(ctx, r.recordOp(node.Check), untilVeto)
+			if err == nil && b.n(node.Done) > 0 {
+				err = b.fail(ErrDuplicate)
+			}
+			if err != nil {
+				return err.about(r.call.op, r.names...)
+			}
+		}
+		return run(ctx, l)
+	})
+}

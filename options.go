@@ -1,0 +1,255 @@
+package redlock
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/redlock/redlock/internal/node"
+)
+
+// Limits on input, well above real use.
+const (
+	maxNameBytes     = 16 << 10
+	maxMetadataBytes = 16 << 10
+	maxNames         = 10_000
+	maxPermits       = 10_000
+	maxDuration      = 10 * 365 * 24 * time.Hour
+	minWindow        = 100 * time.Millisecond
+)
+
+// An Option configures a [Client].
+type Option func(*options)
+
+type options struct {
+	prefix   string
+	timeout  time.Duration
+	clock    clock
+	observer *observer
+	process  string // the default metadata
+}
+
+// WithPrefix puts prefix before every name to make its key. By default the key
+// is the name itself, as with other Redlock clients.
+func WithPrefix(prefix string) Option {
+	return func(o *options) { o.prefix = prefix }
+}
+
+// WithNodeTimeout sets how long a node may take to answer before it counts as
+// failed. The default is 1 s. Calls that a majority decides do not wait for it.
+func WithNodeTimeout(d time.Duration) Option {
+	return func(o *options) { o.timeout = d }
+}
+
+// WithDrift sets by what fraction a node's clock may run faster than the
+// client's. A lease is cut by that fraction and 2 ms. The default is 0.01.
+func WithDrift(fraction float64) Option {
+	return func(o *options) { o.clock.drift = fraction }
+}
+
+// WithRestartWindow sets how long a node that has lost data sits out, and so the
+// longest that a holder trusts one confirmation. The default is 30 s. All clients
+// of a set of nodes must agree on it. 0 turns the guard off, which is safe only
+// for nodes that fsync every write and are never flushed or restored.
+func WithRestartWindow(d time.Duration) Option {
+	return func(o *options) { o.clock.window = d.Round(time.Millisecond) }
+}
+
+// WithObserver has fn told of each [Event], with the values of the call's context.
+// It is called concurrently. Acquired, Refused and Released come from the calling
+// goroutine; the others from a goroutine of their own, so that a slow observer
+// delays no renewal and no loss signal.
+func WithObserver(fn func(context.Context, Event)) Option {
+	return func(o *options) {
+		if o.observer = nil; fn != nil {
+			o.observer = &observer{fn: fn}
+		}
+	}
+}
+
+func newOptions(opts []Option) (options, error) {
+	host, _ := os.Hostname() // without one, the pid is still of use
+	o := options{
+		timeout: time.Second,
+		clock:   clock{drift: 0.01, window: 30 * time.Second, wall: time.Now},
+		process: fmt.Sprintf("%s:%d", host, os.Getpid()),
+	}
+	for _, opt := range opts {
+		if opt == nil {
+			return o, errNilOption
+		}
+		opt(&o)
+	}
+	switch w := o.clock.window; {
+	case !(o.clock.drift >= 0 && o.clock.drift <= 0.5):
+		return o, invalid("drift %v is not between 0 and 0.5", o.clock.drift)
+	case w != 0 && (w < minWindow || w > maxDuration):
+		return o, invalid("restart window %v is neither 0 nor between %v and 10 years", w, minWindow)
+	case o.prefix != "":
+		if err := checkKey("prefix", o.prefix); err != nil {
+			return o, err
+		}
+	}
+	return o, checkPositive("node timeout", o.timeout)
+}
+
+var errNilOption = invalid("an option is nil")
+
+// A LockOption configures one lock. Options that make no sense together, or for
+// the call that gets them, fail it with [ErrInvalid] before any I/O.
+type LockOption func(*lockOptions)
+
+type lockOptions struct {
+	ttl       time.Duration
+	wait      time.Duration
+	minHold   time.Duration
+	maxHold   time.Duration
+	retention time.Duration
+	metadata  string
+	mode      node.Mode
+	noRenewal bool
+	// Whether the options were given for which a zero is not the default.
+	hasWait, hasMaxHold, hasRetention, hasPermits bool
+}
+
+// WithTTL sets how long the nodes keep the lock after each renewal, and so how
+// long a crashed holder blocks others. The default is 10 s.
+func WithTTL(d time.Duration) LockOption {
+	return func(o *lockOptions) { o.ttl = d }
+}
+
+// WithoutRenewal makes the lock end at its TTL, unless [Lock.Extend] is called.
+func WithoutRenewal() LockOption {
+	return func(o *lockOptions) { o.noRenewal = true }
+}
+
+// WithWait bounds the wait for the lock, not the work under it, and never cuts
+// the first try short. 0 tries once. When it runs out, the error matches
+// [context.DeadlineExceeded] and the last reason.
+func WithWait(d time.Duration) LockOption {
+	return func(o *lockOptions) { o.wait, o.hasWait = d, true }
+}
+
+// WithMinHold keeps the name taken for at least d from the grant, even if the
+// holder unlocks or exits sooner. Unlock does not wait for it.
+func WithMinHold(d time.Duration) LockOption {
+	return func(o *lockOptions) { o.minHold = d }
+}
+
+// WithMaxHold ends the lock d after the grant at the latest, with [ErrMaxHold],
+// so that work that hangs cannot keep it for ever.
+func WithMaxHold(d time.Duration) LockOption {
+	return func(o *lockOptions) { o.maxHold, o.hasMaxHold = d, true }
+}
+
+// WithMetadata sets what [Client.Inspect] shows of the holder: any text of up to
+// 16 KiB. The default is "host:pid".
+func WithMetadata(text string) LockOption {
+	return func(o *lockOptions) { o.metadata = text }
+}
+
+// Shared takes the lock as one of any number of readers, who exclude all other
+// holders. Readers that come after a waiting writer wait behind it.
+func Shared() LockOption {
+	return func(o *lockOptions) { o.mode.Shared = true }
+}
+
+// WithPermits takes the lock as one of at most k holders, for k up to 10,000.
+// Holders with another k, and all other holders, exclude them.
+func WithPermits(k int) LockOption {
+	return func(o *lockOptions) { o.mode.Permits, o.hasPermits = k, true }
+}
+
+// WithRetention sets how long after a tick [Client.RunOnce] still accepts it, and
+// so how long the nodes remember it. The default is 36 h.
+func WithRetention(d time.Duration) LockOption {
+	return func(o *lockOptions) { o.retention, o.hasRetention = d, true }
+}
+
+// A call is a way to get a lock, with the options that it accepts.
+type call struct {
+	op              string
+	waits           bool // by default
+	mayWait         bool
+	shared, permits bool
+	retention       bool
+}
+
+var (
+	lockCall   = &call{op: "lock", waits: true, mayWait: true, shared: true, permits: true}
+	tryCall    = &call{op: "lock", shared: true, permits: true}
+	leadCall   = &call{op: "lead", waits: true, mayWait: true, permits: true}
+	claimCall  = &call{op: "claim"}
+	onceCall   = &call{op: "run once", mayWait: true, retention: true}
+	resumeCall = &call{op: "resume"}
+)
+
+func (o *lockOptions) apply(c *Client, call *call, names int, opts []LockOption) error {
+	*o = lockOptions{ttl: 10 * time.Second, retention: 36 * time.Hour, metadata: c.process}
+	if call.waits {
+		o.wait = node.Forever
+	}
+	for _, opt := range opts {
+		if opt == nil {
+			return errNilOption
+		}
+		opt(o)
+	}
+	switch {
+	case o.wait < 0:
+		return invalid("wait %v is negative", o.wait)
+	case o.wait > 0 && !call.mayWait:
+		return invalid("this call does not wait, so it does not take WithWait")
+	case o.hasRetention && !call.retention:
+		return invalid("WithRetention is for RunOnce only")
+	case o.mode.Shared && !call.shared:
+		return invalid("this call does not take Shared")
+	case o.hasPermits && !call.permits:
+		return invalid("this call does not take WithPermits")
+	case o.hasPermits && (o.mode.Shared || names > 1):
+		return invalid("WithPermits goes with neither Shared nor several names")
+	case o.hasPermits && (o.mode.Permits < 1 || o.mode.Permits > maxPermits):
+		return invalid("%d permits is not between 1 and %d", o.mode.Permits, maxPermits)
+	case len(o.metadata) > maxMetadataBytes:
+		return invalid("metadata of %d bytes is over the limit of %d", len(o.metadata), maxMetadataBytes)
+	case o.minHold < 0 || o.minHold > maxDuration:
+		return invalid("minimum hold %v is not between 0 and 10 years", o.minHold)
+	case o.hasMaxHold && o.minHold > o.maxHold && o.maxHold > 0:
+		return invalid("minimum hold %v is longer than maximum hold %v", o.minHold, o.maxHold)
+	case o.hasMaxHold:
+		if err := c.checkLease("maximum hold", o.maxHold); err != nil {
+			return err
+		}
+	}
+	return cmp.Or(c.checkLease("TTL", o.ttl), checkPositive("retention", o.retention))
+}
+
+func checkPositive(what string, d time.Duration) error {
+	switch {
+	case d <= 0:
+		return invalid("%s %v is not positive", what, d)
+	case d > maxDuration:
+		return invalid("%s %v is over the limit of 10 years", what, d)
+	}
+	return nil
+}
+
+func (c *Client) checkLease(what string, d time.Duration) error {
+	if d > 0 && c.clock.trusted(d) <= timerLead {
+		return invalid("%s %v is too short to outlast clock drift", what, d)
+	}
+	return checkPositive(what, d)
+}
+
+func checkKey(what, key string) error {
+	switch {
+	case len(key) > maxNameBytes:
+		return invalid("%s of %d bytes is over the limit of %d", what, len(key), maxNameBytes)
+	case strings.HasPrefix(key, node.SidePrefix):
+		return invalid("%s starts with the reserved %q", what, node.SidePrefix)
+	}
+	return nil
+}

@@ -1,0 +1,384 @@
+package redlock
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-multierror"
+
+	"github.com/redlock/redlock/internal/node"
+)
+
+// linger is how long a ballot that has heard enough waits for the rest.
+const linger = 50 * time.Millisecond
+
+// progress is what a rule makes of the votes so far.
+type progress int
+
+const (
+	undecided progress = iota
+	enough             // more votes would be welcome, but are not worth a timeout
+	decided
+)
+
+// A rule says when a ballot is over. It always is once every node has replied.
+type rule func(*ballot) progress
+
+// A ballot is one operation put to all nodes at once. The nodes' senders, which
+// belong to the client's errgroup, bring it their votes. Once it is over its
+// votes no longer change, and the operation still reaches the slower nodes.
+type ballot struct {
+	c    *Client
+	op   node.Op
+	rule rule
+	// When it is over, done is closed or then is called.
+	done chan struct{}
+	then func(*ballot)
+
+	mu    sync.Mutex
+	over  bool
+	timer *time.Timer
+	votes []vote
+	count [node.Failed + 1]int32
+}
+
+type vote struct {
+	node.Reply
+	call node.Call
+}
+
+// tell sends op to every node and does not wait for their replies.
+func (c *Client) tell(op node.Op) {
+	calls := make([]node.Call, len(c.nodes))
+	for i, n := range c.nodes {
+		n.Send(&calls[i], &op)
+	}
+}
+
+// open readies b for its votes.
+func (c *Client) open(b *ballot) *ballot {
+	b.c, b.op.Listener = c, b
+	b.votes = make([]vote, len(c.nodes))
+	b.count[node.Pending] = int32(len(c.nodes))
+	if b.then == nil {
+		b.done = make(chan struct{})
+	}
+	return b
+}
+
+// put sends b's operation to every node. It does not block.
+func (c *Client) put(b *ballot) *ballot {
+	c.open(b)
+	for i, n := range c.nodes {
+		n.Send(&b.votes[i].call, &b.op)
+	}
+	return b
+}
+
+// ask puts op to the vote and waits for the outcome. It fails only if ctx ends
+// or the client closes. Under overload it first waits for room.
+func (c *Client) ask(ctx context.Context, op node.Op, rule rule) (*ballot, *Error) {
+	weight := int64(min(max(op.Keys.Len(), 1), maxInFlight/4))
+	if err := c.inFlight.Acquire(ctx, weight); err != nil {
+		return nil, &Error{ended: err}
+	}
+	defer c.inFlight.Release(weight)
+	if c.closing.Err() != nil {
+		return nil, &Error{reason: ErrClosed}
+	}
+	b := c.put(&ballot{op: op, rule: rule})
+	return b, b.wait(ctx)
+}
+
+// survey is ask for work that is too long for a batch: it runs visit on every
+// node at once, and cancels the rest when the ballot is over.
+func (c *Client) survey(ctx context.Context, rule rule, visit func(context.Context, *node.Node) (*node.Detail, error)) (*ballot, *Error) {
+	b := c.open(&ballot{rule: rule})
+	visits, cancel := context.WithCancel(ctx)
+	defer cancel()
+	for i, n := range c.nodes {
+		n.Go(func() {
+			detail, err := visit(visits, n)
+			if reply := (node.Reply{Code: node.Yes, Detail: detail}); err == nil {
+				b.Hear(i, reply)
+			} else if visits.Err() == nil {
+				b.Hear(i, reply.Fail(err))
+			}
+		})
+	}
+	return b, b.wait(ctx)
+}
+
+func (b *ballot) wait(ctx context.Context) *Error {
+	select {
+	case <-b.done:
+		if b.c.closing.Err() == nil {
+			return nil
+		}
+	case <-b.c.closing.Done():
+	case <-ctx.Done():
+		b.end()
+		err := b.fail(nil)
+		err.ended = ctx.Err()
+		return err
+	}
+	return &Error{reason: ErrClosed}
+}
+
+// Hear implements [node.Listener].
+func (b *ballot) Hear(index int, reply node.Reply) {
+	b.mu.Lock()
+	if b.over {
+		b.mu.Unlock()
+		return
+	}
+	reply = b.vet(reply)
+	b.votes[index].Reply = reply
+	b.count[node.Pending]--
+	b.count[reply.Code]++
+
+	progress := decided
+	if b.n(node.Pending) > 0 {
+		progress = b.rule(b)
+	}
+	if progress == enough && b.timer == nil {
+		b.timer = time.AfterFunc(linger, b.end)
+	}
+	b.unlock(progress == decided)
+}
+
+// end stops the counting.
+func (b *ballot) end() {
+	b.mu.Lock()
+	b.unlock(!b.over)
+}
+
+// unlock lets go of the mutex and, if the ballot is now over, says so.
+func (b *ballot) unlock(over bool) {
+	b.over = b.over || over
+	b.mu.Unlock()
+	if !over {
+		return
+	}
+	if b.timer != nil {
+		b.timer.Stop()
+	}
+	if b.then != nil {
+		b.then(b)
+	} else {
+		close(b.done)
+	}
+}
+
+// vet turns a reply that must not count into a failure.
+func (b *ballot) vet(reply node.Reply) node.Reply {
+	server := reply.Server
+	if server == nil || reply.Code == node.Failed || b.op.Verb == node.Release {
+		return reply
+	}
+	for i := range b.votes {
+		if v := &b.votes[i]; v.Server != nil && v.Code != node.Failed && v.Server.Is(server) {
+			return reply.Fail(fmt.Errorf("is the same server as %s, and a server has one vote", b.c.nodes[i].Addr()))
+		}
+	}
+	renewal := b.op.Verb == node.Renew || b.op.Verb == node.Plant
+	if renewal && reply.Code == node.Yes && server.Memory < b.c.clock.settling() {
+		return reply.Fail(server.Out)
+	}
+	// What a node that forgot does not know of is no sign that a name is free.
+	if b.op.Verb == node.Inspect && server.Out != nil && len(reply.Entries) == 0 {
+		return reply.Fail(server.Out)
+	}
+	return reply
+}
+
+// n counts the votes with a code.
+func (b *ballot) n(code node.Code) int { return int(b.count[code]) }
+
+// majority reports whether n of the configured nodes are a majority.
+func (b *ballot) majority(n int) bool { return n >= len(b.votes)/2+1 }
+
+// blocking reports whether n nodes leave no majority among the others.
+func (b *ballot) blocking(n int) bool { return !b.majority(len(b.votes) - n) }
+
+func (b *ballot) yes() int { return b.n(node.Yes) + b.n(node.Behind) }
+
+// won reports whether a majority said yes.
+func (b *ballot) won() bool { return b.majority(b.yes()) }
+
+// quorate reports whether a majority voted, for or against.
+func (b *ballot) quorate() bool { return !b.blocking(b.n(node.Pending) + b.n(node.Failed)) }
+
+// hopeless reports whether too many nodes failed for a majority to vote.
+func (b *ballot) hopeless() bool { return b.blocking(b.n(node.Failed)) }
+
+// awaited counts the nodes that have yet to reply and are not known to be down.
+func (b *ballot) awaited() int {
+	n := 0
+	for i := range b.votes {
+		if b.votes[i].Code == node.Pending && !b.c.nodes[i].Down() {
+			n++
+		}
+	}
+	return n
+}
+
+// gone reports whether the lock was broken, or so many nodes that did not
+// forget lack it that no majority can have it.
+func (b *ballot) gone() bool {
+	return b.n(node.Revoked) > 0 || b.blocking(b.n(node.Missing)+b.n(node.Held))
+}
+
+// replantable reports whether planting the value where it is missing would
+// make a majority.
+func (b *ballot) replantable() bool { return !b.gone() && b.majority(b.yes()+b.n(node.Missing)) }
+
+// fenced reports whether a majority raised its marks to the proposed token. If
+// not, highest is the highest mark that the granting nodes reported.
+func (b *ballot) fenced() (highest int64, ok bool) {
+	for i := range b.votes {
+		if v := &b.votes[i]; v.Code == node.Behind {
+			highest = max(highest, v.Mark)
+		}
+	}
+	return highest, b.majority(b.n(node.Yes))
+}
+
+// tied reports whether a refused attempt would win if the younger attempts that
+// it met withdrew, as they will unless one of them has a majority.
+func (b *ballot) tied() bool {
+	younger, rivals := 0, map[node.Nonce]int{}
+	for i := range b.votes {
+		if v := &b.votes[i]; v.Code == node.Held && v.Rival > b.op.Value {
+			if rival, ours := node.ParseValue(v.Rival); ours {
+				younger++
+				if rivals[rival.Nonce]++; b.majority(rivals[rival.Nonce]) {
+					return false
+				}
+			}
+		}
+	}
+	return younger > 0 && b.majority(b.yes()+younger+b.awaited())
+}
+
+// mayHold reports whether a holder that n nodes showed may have a majority.
+func (b *ballot) mayHold(n int) bool { return b.majority(n + b.n(node.Pending) + b.n(node.Failed)) }
+
+// trouble returns why a node has not voted, or nil if it has.
+func (b *ballot) trouble(index int) error {
+	switch v, n := &b.votes[index], b.c.nodes[index]; {
+	case v.Code == node.Failed:
+		return v.Err
+	case v.Code != node.Pending:
+		return nil
+	case n.Down():
+		return n.Failure()
+	}
+	return errSilent
+}
+
+// fail returns an error with the given reason and each node's failure. Without
+// a reason the ballot was cut short, and the silent nodes are named too.
+func (b *ballot) fail(reason error) *Error {
+	var nodes *multierror.Error
+	for i, n := range b.c.nodes {
+		if cause := b.trouble(i); cause != nil && (reason == nil || !errors.Is(cause, errSilent)) {
+			nodes = multierror.Append(nodes, &NodeError{Addr: n.Addr(), Err: cause})
+			nodes.ErrorFormat = oneLine
+		}
+	}
+	if errors.Is(reason, ErrNoQuorum) && errors.Is(nodes.ErrorOrNil(), node.ErrData) {
+		reason = ErrInvalid
+	}
+	return &Error{reason: reason, nodes: nodes}
+}
+
+var errSilent = errors.New("no answer yet")
+
+func decidedIf(condition bool) progress {
+	if condition {
+		return decided
+	}
+	return undecided
+}
+
+// untilMajority ends a ballot when a majority has said yes or no longer can.
+func untilMajority(b *ballot) progress {
+	return decidedIf(b.won() || !b.majority(b.yes()+b.n(node.Pending)))
+}
+
+// untilGrant ends an attempt. A refusal waits until a majority has voted, so
+// that "held" and "no quorum" are never confused.
+func untilGrant(b *ballot) progress {
+	return decidedIf(b.won() || b.n(node.Done) > 0 || b.hopeless() ||
+		b.quorate() && !b.majority(b.yes()+b.awaited()))
+}
+
+// untilRenewed ends a renewal.
+func untilRenewed(b *ballot) progress {
+	switch {
+	case b.won() || b.gone() || b.hopeless():
+		return decided
+	case b.replantable():
+		return enough
+	}
+	return undecided
+}
+
+// untilReleased ends a release. It prefers a majority of real releases, after
+// which the name is free even to a rival that reaches only a majority.
+func untilReleased(b *ballot) progress {
+	if b.won() || b.gone() {
+		return decided
+	}
+	return untilHeard(b)
+}
+
+// untilHeard hears a majority, and the other live nodes if they are prompt.
+func untilHeard(b *ballot) progress {
+	switch {
+	case b.hopeless() || b.quorate() && b.awaited() == 0:
+		return decided
+	case b.quorate():
+		return enough
+	}
+	return undecided
+}
+
+// untilVeto hears every node, unless one has the record.
+func untilVeto(b *ballot) progress { return decidedIf(b.n(node.Done) > 0) }
+
+// untilRoster hears every node, unless one knows the roster.
+func untilRoster(b *ballot) progress {
+	return decidedIf(b.roster() != "" || b.c.clock.window == 0 && b.won())
+}
+
+// roster returns the roster that a probe found, if it found one.
+func (b *ballot) roster() node.Roster {
+	for i := range b.votes {
+		if v := &b.votes[i]; v.Code == node.Yes && v.Roster != "" {
+			return v.Roster
+		}
+	}
+	return ""
+}
+
+// unchangedSince returns the incarnations that answered both probes, and whether
+// they are a majority of distinct servers.
+func (b *ballot) unchangedSince(earlier *ballot) (incarnations []string, ok bool) {
+	distinct := 0
+	for i := range b.votes {
+		now, before := b.votes[i].Server, earlier.votes[i].Server
+		if now != nil && before != nil && now.Incarnation == before.Incarnation {
+			incarnations = append(incarnations, now.Incarnation)
+			if b.votes[i].Code == node.Yes {
+				distinct++
+			}
+		}
+	}
+	// Without the guard the founders do not matter, and need not be waited for.
+	return incarnations, b.majority(distinct) || b.c.clock.window == 0
+}

@@ -1,0 +1,189 @@
+package redlock
+
+import (
+	"context"
+	"errors"
+	"math"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
+	"golang.org/x/sync/singleflight"
+
+	"github.com/redlock/redlock/internal/node"
+)
+
+// maxInFlight bounds the keys that callers have on the way to the nodes. Further
+// callers wait, so that overload cannot lengthen the queues that renewals share.
+const maxInFlight = 4096
+
+// Client takes locks on one set of nodes. It is safe for concurrent use, and the
+// more goroutines share it, the less each call costs.
+type Client struct {
+	options
+	nodes  []*node.Node
+	config node.Config
+	owned  []*redis.Client
+
+	group    errgroup.Group // the nodes' senders and the keeper
+	keeper   keeper
+	lines    lines
+	founding singleflight.Group
+	inFlight *semaphore.Weighted
+
+	tokens, began stamps
+	permit        atomic.Uint32 // spreads first tries over the permits
+
+	// running counts the calls that will release something before they return.
+	running   *semaphore.Weighted
+	closing   context.Context
+	markClose context.CancelFunc
+	close     func() error
+}
+
+// New returns a client for the given nodes, each an independent Redis server or
+// a Sentinel group. It does no I/O. It borrows the Redis clients, whatever their
+// options: the caller closes them, after closing the Client.
+func New(nodes []*redis.Client, opts ...Option) (*Client, error) {
+	o, err := newOptions(opts)
+	if err != nil {
+		return nil, failure(err, "new")
+	}
+	c, err := newClient(nodes, o)
+	if err != nil {
+		return nil, failure(err, "new")
+	}
+	return c, nil
+}
+
+func newClient(nodes []*redis.Client, o options) (*Client, error) {
+	addrs, err := addresses(nodes)
+	if err != nil {
+		return nil, err
+	}
+	c := &Client{
+		options:  o,
+		inFlight: semaphore.NewWeighted(maxInFlight),
+		running:  semaphore.NewWeighted(math.MaxInt64),
+	}
+	c.closing, c.markClose = context.WithCancel(context.Background())
+	c.close = sync.OnceValue(c.shutDown)
+	c.permit.Store(rand.Uint32())
+	c.config = node.Config{
+		Client:  node.NewNonce(),
+		Timeout: o.timeout,
+		Window:  o.clock.window,
+		Group:   &c.group,
+		OnState: o.observer.nodeChanged,
+		OnWake:  c.lines.wake,
+	}
+	for i, rdb := range nodes {
+		c.nodes = append(c.nodes, node.New(i, addrs[i], rdb, &c.config))
+	}
+	c.keeper.start(c.closing, &c.group)
+	return c, nil
+}
+
+// Close ends the context of every lock with [ErrClosed], and fails every call in
+// progress. For up to the node timeout it then waits for callbacks to return and
+// for releases to be delivered. A lock that has not been unlocked by then is
+// left to expire, because its work may still be running. Close can be repeated.
+func (c *Client) Close() error { return c.close() }
+
+func (c *Client) shutDown() error {
+	c.markClose()
+	for _, l := range c.keeper.stop() {
+		l.lose(&Error{reason: ErrClosed})
+	}
+
+	// Callbacks get half the time, so that releases always have some.
+	ctx, cancel := context.WithTimeout(context.Background(), c.timeout)
+	defer cancel()
+	half, cancelHalf := context.WithTimeout(ctx, c.timeout/2)
+	defer cancelHalf()
+	_ = c.running.Acquire(half, math.MaxInt64)
+
+	var nodes sync.WaitGroup
+	for _, n := range c.nodes {
+		nodes.Go(func() {
+			n.Drain(ctx)
+			n.Stop()
+		})
+	}
+	nodes.Wait()
+	c.observer.flush(ctx)
+
+	err := closeAll(c.owned)
+	return errors.Join(err, c.group.Wait())
+}
+
+// Lock takes the named lock, waiting for it first come, first served, and through
+// outages, until ctx ends or [WithWait] runs out. The error then matches both the
+// context's error and the last reason, [ErrHeld] or [ErrNoQuorum].
+//
+// The lock outlives ctx and renews itself until it is unlocked. It is not
+// reentrant: a second Lock of the same name waits for the first.
+func (c *Client) Lock(ctx context.Context, name string, opts ...LockOption) (*Lock, error) {
+	return c.LockAll(ctx, []string{name}, opts...)
+}
+
+// TryLock takes the named lock if it is free and nobody is waiting for it, and
+// otherwise fails with [ErrHeld] or [ErrNoQuorum]. Of simultaneous calls on a
+// free name, one succeeds.
+func (c *Client) TryLock(ctx context.Context, name string, opts ...LockOption) (*Lock, error) {
+	r, err := c.newRequest(ctx, tryCall, []string{name}, opts)
+	if err != nil {
+		return nil, err
+	}
+	return r.acquire()
+}
+
+// LockAll is [Client.Lock] for up to 10,000 names, taken all or none. Their order
+// and repeats do not matter, and overlapping sets cannot deadlock. The token
+// exceeds the earlier ones of every name.
+func (c *Client) LockAll(ctx context.Context, names []string, opts ...LockOption) (*Lock, error) {
+	r, err := c.newRequest(ctx, lockCall, names, opts)
+	if err != nil {
+		return nil, err
+	}
+	return r.acquire()
+}
+
+// Do is [Client.Lock] followed by [Lock.Do].
+func (c *Client) Do(ctx context.Context, name string, fn func(context.Context) error, opts ...LockOption) error {
+	if fn == nil {
+		return failure(errNoFunc, "lock", name)
+	}
+	l, err := c.Lock(ctx, name, opts...)
+	if err != nil {
+		return err
+	}
+	return l.Do(ctx, fn)
+}
+
+var (
+	errNoFunc    = invalid("the function is nil")
+	errNoContext = invalid("the context is nil")
+)
+
+// sleep waits for d or for a signal, which may be nil. It fails if ctx ends or
+// the client closes.
+func (c *Client) sleep(ctx context.Context, d time.Duration, signal <-chan struct{}) *Error {
+	var timeout <-chan time.Time
+	if d != node.Forever {
+		timeout = time.After(d)
+	}
+	select {
+	case <-timeout:
+	case <-signal:
+	case <-ctx.Done():
+		return &Error{ended: ctx.Err()}
+	case <-c.closing.Done():
+		return &Error{reason: ErrClosed}
+	}
+	return nil
+}

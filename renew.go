@@ -1,0 +1,174 @@
+package redlock
+
+import (
+	"context"
+	"time"
+
+	"github.com/redlock/redlock/internal/node"
+)
+
+// Extend makes the lock last ttl from now, or up to its maximum hold. A lock that
+// renews goes on doing so afterwards, with its own TTL. A ttl shorter than the
+// time left brings [Lock.Until] forward, but not the expiry on the nodes.
+//
+// After [ErrNoQuorum] the lock is still held as before. After [ErrLost] it is not.
+func (l *Lock) Extend(ctx context.Context, ttl time.Duration) error {
+	if err := l.extend(ctx, ttl); err != nil {
+		return err.about("extend", l.r.names...)
+	}
+	return nil
+}
+
+func (l *Lock) extend(ctx context.Context, ttl time.Duration) *Error {
+	c := l.r.c
+	if ctx == nil {
+		return &Error{reason: errNoContext}
+	}
+	if err := c.checkLease("TTL", ttl); err != nil {
+		return &Error{reason: err}
+	}
+	for verb := node.Renew; ; verb = node.Plant {
+		if err := l.ended(); err != nil {
+			return err
+		}
+		op, t := l.renewal(verb, time.Now(), ttl)
+		b, err := c.ask(ctx, op, untilRenewed)
+		if err != nil {
+			return err
+		}
+		l.mu.Lock()
+		if b.won() {
+			l.extends++
+		}
+		plant, err := l.conclude(b, t, true)
+		l.mu.Unlock()
+		if !plant {
+			if ended := l.ended(); ended != nil {
+				return ended
+			}
+			return err
+		}
+	}
+}
+
+// renewal returns the operation that confirms the lock for length from now, or up
+// to its maximum hold, and the term that it would start.
+func (l *Lock) renewal(verb node.Verb, now time.Time, length time.Duration) (node.Op, term) {
+	if l.r.hasMaxHold {
+		length = min(length, l.r.maxHold-now.Sub(l.start))
+	}
+	op := l.op(verb)
+	// A planted key must last out the minimum hold too.
+	op.TTL = max(length, l.r.minHold-now.Sub(l.granted), time.Millisecond)
+	return op, l.r.c.clock.term(now, length)
+}
+
+// conclude acts on the votes of a renewal, which start the term t if it is still
+// wanted. It reports whether to follow up by planting the value where it is
+// missing. That is a step of its own, so that a lock that is gone from a majority
+// is never written back. The mutex must be held.
+func (l *Lock) conclude(b *ballot, t term, wanted bool) (plant bool, err *Error) {
+	l.checkClock()
+	mayPlant := b.op.Verb == node.Renew
+	switch {
+	case l.cause != nil:
+		return false, nil
+	case b.n(node.Revoked) > 0:
+		l.lost(b.fail(errBroken))
+		return false, nil
+	case b.gone():
+		l.lost(b.fail(errGone))
+		return false, nil
+	case !b.won():
+		return mayPlant && b.replantable(), b.fail(ErrNoQuorum)
+	}
+	if wanted {
+		l.term, l.trouble = t, nil
+		l.schedule()
+		l.r.c.observer.renewed(l)
+	}
+	return mayPlant && l.lease.Gaps.Swap(false), nil
+}
+
+// capped reports whether the term reaches the maximum hold. The mutex must be held.
+func (l *Lock) capped() bool {
+	return l.r.hasMaxHold && l.term.expires().Sub(l.start) >= l.r.maxHold
+}
+
+// keep hands a new lock to the keeper.
+func (l *Lock) keep() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.cause == nil {
+		l.schedule()
+	}
+}
+
+// schedule plans the next renewal, or the end if none is needed. A term longer
+// than the restart window needs confirming even if it is not to grow. The mutex
+// must be held.
+func (l *Lock) schedule() {
+	if (l.r.noRenewal || l.capped()) && l.r.c.clock.whole(l.term) {
+		l.wakeAt(l.term.alarm())
+	} else {
+		l.wakeAt(l.term.renewAt())
+	}
+}
+
+// wakeAt has the keeper call wake at t, or at the alarm if that is sooner. The
+// mutex must be held.
+func (l *Lock) wakeAt(t time.Time) {
+	if alarm := l.term.alarm(); t.After(alarm) {
+		t = alarm
+	}
+	if !l.r.c.keeper.schedule(l, t) {
+		l.lost(&Error{reason: ErrClosed})
+	}
+}
+
+// wake ends the lock if its time is up, and reports whether to renew it.
+func (l *Lock) wake() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch {
+	case l.cause != nil:
+		return false
+	case passed(l.term.alarm()):
+		l.expire()
+		return false
+	}
+	l.wakeAt(l.term.alarm())
+	return true
+}
+
+// renew confirms the lock in the background, and calls done afterwards.
+func (l *Lock) renew(verb node.Verb, done func()) {
+	l.mu.Lock()
+	now, extends, ended := time.Now(), l.extends, l.cause != nil
+	length := l.term.expires().Sub(now)
+	l.mu.Unlock()
+	if ended {
+		done()
+		return
+	}
+	if !l.r.noRenewal {
+		length = max(length, l.r.ttl)
+	}
+
+	op, t := l.renewal(verb, now, length)
+	l.r.c.put(&ballot{op: op, rule: untilRenewed, then: func(b *ballot) {
+		l.mu.Lock()
+		wanted := l.extends == extends
+		plant, err := l.conclude(b, t, wanted)
+		if err != nil && !plant && wanted {
+			l.trouble = err
+			l.wakeAt(l.term.retryAt(time.Now()))
+		}
+		l.mu.Unlock()
+		if plant {
+			l.renew(node.Plant, done)
+		} else {
+			done()
+		}
+	}})
+}
