@@ -325,7 +325,7 @@ func (l *lane) isolate(calls []*Call, err error) (*Server, error) {
 	return l.exchange(calls[len(calls)/2:])
 }
 
-func (l *lane) process() (fields, error) {
+func (l *lane) process() (any, error) {
 	n := l.node
 	if l.timer == nil {
 		ctx, cancel := context.WithCancel(n.ctx)
@@ -338,8 +338,5 @@ func (l *lane) process() (fields, error) {
 	if !l.timer.Stop() {
 		l.timer = nil
 	}
-	if err != nil {
-		return nil, err
-	}
-	return cmd.Slice()
+	return cmd.Val(), err
 }

@@ -15,8 +15,8 @@ var (
 	headLua string
 	//go:embed lua/guard.lua
 	guardLua string
-	//go:embed lua/marks.lua
-	marksLua string
+	//go:embed lua/grant.lua
+	grantLua string
 	//go:embed lua/holders.lua
 	holdersLua string
 	//go:embed lua/queue.lua
@@ -25,11 +25,13 @@ var (
 	verbsLua string
 	//go:embed lua/batch.lua
 	batchLua string
+	//go:embed lua/tail.lua
+	tailLua string
 
 	// There is one script, so that loading it cannot reorder operations.
-	script = headLua + guardLua + marksLua +
-		"local function loadVerbs()\n" + holdersLua + queueLua + verbsLua + "end\n" +
-		batchLua
+	script = headLua + guardLua + grantLua +
+		"if left then\n" + holdersLua + queueLua + verbsLua + batchLua + "end\n" +
+		tailLua
 	scriptHash = redis.NewScript(script).Hash()
 
 	markerKey = SidePrefix + "node"
@@ -69,17 +71,19 @@ func (op *Op) stripes() []uint16 {
 
 // command encodes script calls, reusing its buffers.
 //
-//	KEYS  marker, sender, queue count, then each operation's keys
-//	ARGV  sequence, window, roster, number of plain releases, number of stripes,
-//	      the stripes, each plain release's value, then for each other operation
-//	      verb, value, ms, and, after an upper-case verb, number of keys, number
-//	      of stripes, ticket, aside, other, record, record ms
+//	KEYS  sender, queue count, each operation's keys, marker
+//	ARGV  sequence, number of plain releases, their values, window, roster,
+//	      number of stripes, the stripes, then for each other operation verb,
+//	      value, ms, and, after an upper-case verb, number of keys, number of
+//	      stripes, ticket, aside, other, record, record ms
 //
 // Plain releases go first, to share one MGET and one DEL. Running a release
 // early is harmless: what it would overtake of its own lease is never sent.
 //
 // The reply is identity, memory, cause, and then, for each operation whose
 // answer is not a plain yes, a list of its code, its details and its position.
+// If there are none and the server has forgotten nothing, it is the identity
+// alone, which is empty if plain releases were all that there was to do.
 type command struct {
 	// Arguments are pointers, which unlike strings and numbers can be put in an
 	// interface without allocating.
@@ -114,7 +118,7 @@ func (c *command) encode(calls []*Call, sender, roster *string) {
 		}
 	}
 
-	args := append(c.args[:0], "evalsha", &scriptHash, nil, &markerKey, sender, &queuesKey)
+	args := append(c.args[:0], "evalsha", &scriptHash, nil, sender, &queuesKey)
 	stripes := 0
 	for _, call := range c.ordered {
 		names := call.op.names()
@@ -123,17 +127,19 @@ func (c *command) encode(calls []*Call, sender, roster *string) {
 		}
 		stripes += len(call.op.stripes())
 	}
+	args = append(args, &markerKey)
 	args[2] = len(args) - 3
 
-	args = append(args, &c.sequence, &c.window, roster, releases, stripes)
+	args = append(args, &c.sequence, releases)
+	for _, call := range c.ordered[:releases] {
+		args = append(args, &call.op.Value)
+	}
+	args = append(args, &c.window, roster, stripes)
 	for _, call := range c.ordered[releases:] {
 		stripes := call.op.stripes()
 		for i := range stripes {
 			args = append(args, &stripes[i])
 		}
-	}
-	for _, call := range c.ordered[:releases] {
-		args = append(args, &call.op.Value)
 	}
 	c.ms = c.ms[:0]
 	for _, call := range c.ordered[releases:] {
@@ -185,8 +191,12 @@ func (f fields) duration(i int) time.Duration {
 
 // decode stores each call's reply in the call, and returns the server if the
 // batch looked at it.
-func (c *command) decode(reply fields) (*Server, error) {
+func (c *command) decode(value any) (*Server, error) {
 	const header = 3
+	reply, _ := value.([]any)
+	if identity, ok := value.(string); ok {
+		reply = []any{identity, int64(-1), ""}
+	}
 	if len(reply) < header {
 		return nil, errReply
 	}

@@ -15,12 +15,15 @@ local function ends(key) return SIDE .. 'ends:' .. key end
 -- Exact digits; Lua's own conversion keeps only 14.
 local function digits(number) return string.format('%d', number) end
 
--- A value with its parts. Readers and permits have a group and a seat.
-local function holder(value)
-  local id = sub(value, 1, 36)
-  local group, seat = match(value, '^rl1:%d[%w_%-]+:%d+:([sp]%d*)/?(%d*):')
-  return { value = value, id = id, group = group, seat = seat == '' and id or seat }
+-- Adds the parts of who.value to who. Readers and permits have a group and a seat.
+local function describe(who)
+  local group, seat = match(who.value, '^rl1:%d[%w_%-]+:%d+:([sp]%d*)/?(%d*):')
+  who.id = sub(who.value, 1, 36)
+  who.group, who.seat = group, seat == '' and who.id or seat
+  return who
 end
+
+local function holder(value) return describe({ value = value }) end
 
 local function owns(who, value)
   return type(value) == 'string' and sub(value, 1, 36) == who.id

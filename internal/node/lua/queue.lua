@@ -4,6 +4,8 @@
 -- A ticket lapses LIFE after its waiter last asked, or GRACE after its turn came.
 local LIFE, GRACE = 1000, 300
 
+local QUEUES = KEYS[2]
+
 -- The most tickets that one operation reads.
 local SCAN = 1000
 

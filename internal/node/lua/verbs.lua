@@ -2,7 +2,7 @@
 -- an operation and returns its answer, or nothing for a plain yes. Scripts do
 -- not roll back, so each checks first and writes last.
 
-local verbs = { settle = settle, holder = holder }
+local verbs = {}
 
 -- A job remembers this many ticks, and counts any earlier one as done.
 local TICKS = 1024
@@ -170,9 +170,6 @@ function verbs.r(op)
       summon(key, op.ticket)
     end
   end
-  if missing and not marker then
-    guard()
-  end
   return missing and not forgot and { MISSING }
 end
 
@@ -220,17 +217,15 @@ end
 
 -- Probe: reports the roster.
 function verbs.o()
-  return { YES, marker[6] or '' }
+  return { YES, marker[5] or '' }
 end
 
 -- Resync: shuts out this sender's earlier batches, which may still be on their
 -- way. It is also a test that the node can write; being full is no failure,
 -- since renewals and releases still work then.
 function verbs.y(op)
-  local set = try('SET', SENDER, sequence, 'PX', digits(op.ms))
+  local set = try('SET', KEYS[1], ARGV[1], 'PX', digits(op.ms))
   if set.err and not find(set.err, 'OOM', 1, true) then
     error(set.err, 0)
   end
 end
-
-return verbs
