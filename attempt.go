@@ -8,13 +8,16 @@ import (
 	"github.com/redlock/redlock/internal/node"
 )
 
-// try asks for the lock without waiting for a holder. When the nodes refuse, it
-// also returns their votes.
-func (r *request) try(ctx context.Context, extras node.Extras) (*Lock, *ballot, *Error) {
+// try asks for the lock without waiting for a holder, with a waiter's ticket if
+// it has one. When the nodes refuse, it also returns their votes.
+func (r *request) try(ctx context.Context, ticket string, aside bool) (*Lock, *ballot, *Error) {
 	if err := r.c.join(ctx); err != nil {
 		return nil, nil, err
 	}
-	extras.Record = r.record
+	var extras *node.Extras
+	if ticket != "" || r.record != nil || r.heir != nil {
+		extras = &node.Extras{Ticket: ticket, Aside: aside, Record: r.record}
+	}
 	if r.heir != nil {
 		extras.Other = r.heir.value.String()
 	}
@@ -26,7 +29,7 @@ func (r *request) try(ctx context.Context, extras node.Extras) (*Lock, *ballot, 
 
 // tryPermits treats each permit as a lock of its own. Counting holders on each
 // node would not do: different majorities could admit more than there are permits.
-func (r *request) tryPermits(ctx context.Context, extras node.Extras) (*Lock, *ballot, *Error) {
+func (r *request) tryPermits(ctx context.Context, extras *node.Extras) (*Lock, *ballot, *Error) {
 	mode := r.mode
 	mode.Permit = int(r.c.permit.Add(1) % uint32(mode.Permits))
 	var tried []int
@@ -45,7 +48,7 @@ func (r *request) tryPermits(ctx context.Context, extras node.Extras) (*Lock, *b
 }
 
 // attempt asks under a fresh value, and releases it everywhere if that fails.
-func (r *request) attempt(ctx context.Context, mode node.Mode, extras node.Extras) (*Lock, *ballot, *Error) {
+func (r *request) attempt(ctx context.Context, mode node.Mode, extras *node.Extras) (*Lock, *ballot, *Error) {
 	c := r.c
 	value := node.Value{
 		Began:    r.began,
@@ -65,9 +68,11 @@ func (r *request) attempt(ctx context.Context, mode node.Mode, extras node.Extra
 	}
 	if err != nil {
 		undo := l.op(node.Release)
-		undo.Ticket = extras.Ticket
+		if extras != nil {
+			undo.Extras = &node.Extras{Ticket: extras.Ticket, Other: extras.Other}
+		}
 		if r.heir != nil {
-			undo.Other, undo.KeepUntil = extras.Other, r.heir.expires
+			undo.Extras.KeepUntil = r.heir.expires
 		}
 		c.tell(undo)
 		return nil, b, err
@@ -78,7 +83,7 @@ func (r *request) attempt(ctx context.Context, mode node.Mode, extras node.Extra
 
 // contend gets a majority of timely votes. It asks again, keeping the votes that
 // it has, while it is the oldest in a tie or the votes were merely slow.
-func (l *Lock) contend(ctx context.Context, extras node.Extras) (*ballot, *Error) {
+func (l *Lock) contend(ctx context.Context, extras *node.Extras) (*ballot, *Error) {
 	r, c := l.r, l.r.c
 	length := r.ttl
 	if r.hasMaxHold {

@@ -126,11 +126,13 @@ func (l *Lock) release(ctx context.Context, keep time.Duration, record *node.Rec
 	}
 
 	op := l.op(node.Release)
-	op.Record = record
-	if keep > 0 || l.r.minHold > 0 {
-		if keep = max(keep, l.r.minHold-time.Since(l.granted)); keep > 0 {
-			op.KeepUntil = time.Now().Add(keep)
-		}
+	if l.r.minHold > 0 {
+		keep = max(keep, l.r.minHold-time.Since(l.granted))
+	}
+	if keep > 0 {
+		op.Extras = &node.Extras{KeepUntil: time.Now().Add(keep)}
+	} else if record != nil {
+		op.Extras = &node.Extras{Record: record}
 	}
 	if ctx.Err() != nil {
 		ctx = context.WithoutCancel(ctx)

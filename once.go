@@ -84,7 +84,7 @@ func (c *Client) RunOnce(ctx context.Context, job string, tick time.Time, fn fun
 }
 
 func (r *request) recordOp(verb node.Verb) node.Op {
-	return node.Op{Verb: verb, Keys: &r.keys, Extras: node.Extras{Record: r.record}}
+	return node.Op{Verb: verb, Keys: &r.keys, Extras: &node.Extras{Record: r.record}}
 }
 
 // once takes the lock unless a node has the record, which would be at most

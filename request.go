@@ -81,7 +81,7 @@ func (r *request) acquire() (*Lock, error) {
 		if r.wait > 0 {
 			l, err = r.await()
 		} else {
-			l, _, err = r.try(r.ctx, node.Extras{})
+			l, _, err = r.try(r.ctx, "", false)
 		}
 		c.running.Release(1)
 	}

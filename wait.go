@@ -38,7 +38,7 @@ func (r *request) await() (l *Lock, err *Error) {
 	}
 	// The first try takes no ticket, which would cost a free lock a withdrawal.
 	if turn {
-		if l, _, err = r.try(ctx, node.Extras{}); !worthWaiting(err) {
+		if l, _, err = r.try(ctx, "", false); !worthWaiting(err) {
 			return l, err
 		}
 	}
@@ -56,7 +56,7 @@ func (r *request) await() (l *Lock, err *Error) {
 		if turn = true; p.takeLead(ticket) {
 			break
 		}
-		if l, _, err = r.try(ctx, node.Extras{}); !worthWaiting(err) {
+		if l, _, err = r.try(ctx, "", false); !worthWaiting(err) {
 			return l, err.after(p.reason())
 		}
 	}
@@ -69,7 +69,7 @@ func (r *request) await() (l *Lock, err *Error) {
 // holders and lost messages.
 func (r *request) queue(ctx context.Context, p *place) (*Lock, *Error) {
 	c := r.c
-	withdraw := node.Op{Verb: node.Withdraw, Keys: &r.keys, Extras: node.Extras{Ticket: p.ticket}}
+	withdraw := node.Op{Verb: node.Withdraw, Keys: &r.keys, Extras: &node.Extras{Ticket: p.ticket}}
 	defer c.tell(withdraw)
 
 	var reserve reservation
@@ -79,7 +79,7 @@ func (r *request) queue(ctx context.Context, p *place) (*Lock, *Error) {
 		case <-p.signal:
 		default:
 		}
-		l, b, err := r.try(ctx, node.Extras{Ticket: p.ticket, Aside: len(r.names) > 1 && reserve.over()})
+		l, b, err := r.try(ctx, p.ticket, len(r.names) > 1 && reserve.over())
 		if !worthWaiting(err) {
 			return l, err
 		}

@@ -67,7 +67,7 @@ func (n *Node) noteAnswer(server *Server) {
 // noteFailure marks the node down and returns the calls of the failed batch to
 // the queue. Each queued call gets one more chance, since a broken connection
 // is often just that; after a timeout their time is up.
-func (n *Node) noteFailure(batch []*Call, err error, settled []*Call) []*Call {
+func (n *Node) noteFailure(batch []*Call, err error, settled []verdict) []verdict {
 	n.failure = err
 	n.failures++
 	n.setState(Down, err)
@@ -80,7 +80,7 @@ func (n *Node) noteFailure(batch []*Call, err error, settled []*Call) []*Call {
 }
 
 // failQueue fails the calls that have had their second chance, or all calls.
-func (n *Node) failQueue(err error, all bool, settled []*Call) []*Call {
+func (n *Node) failQueue(err error, all bool, settled []verdict) []verdict {
 	failed := failure(err)
 	for next := n.queue.head; next != nil; {
 		call := next

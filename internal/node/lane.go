@@ -94,7 +94,7 @@ type lane struct {
 	node    *Node
 	id      uint8
 	batch   []*Call
-	settled []*Call
+	settled []verdict
 	command command
 
 	// ctx is cancelled by timer when an exchange takes too long. Both are
@@ -113,6 +113,7 @@ func (l *lane) run() error {
 			ls.idle++
 			ls.wake.Wait()
 			ls.idle--
+			l.yield()
 			ls.waking = false
 			continue
 		}
@@ -128,16 +129,24 @@ func (l *lane) run() error {
 		// listeners send joins its next batch.
 		n.mu.Unlock()
 		n.answer(l.settled)
+		n.mu.Lock()
 		if len(l.settled) > 1 {
-			runtime.Gosched()
+			l.yield()
 		}
 		clear(l.settled)
 		l.settled = l.settled[:0]
-		n.mu.Lock()
 		ls.flying--
 		n.checkDrained()
 	}
 	return nil
+}
+
+// yield lets the goroutines that are ready to run add to the next batch. Unlike a
+// timer, it costs nothing when there are none.
+func (l *lane) yield() {
+	l.node.mu.Unlock()
+	runtime.Gosched()
+	l.node.mu.Lock()
 }
 
 // take moves calls from the queue to the lane's batch, passing over those that

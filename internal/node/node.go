@@ -108,14 +108,14 @@ func (n *Node) Failure() error {
 func (n *Node) Send(call *Call, op *Op) {
 	call.op = op
 	n.mu.Lock()
-	settled := n.admit(call, make([]*Call, 0, 2))
+	settled := n.admit(call, make([]verdict, 0, 2))
 	n.dispatch()
 	n.mu.Unlock()
 	n.answer(settled)
 }
 
 // admit queues the call or settles it, and appends what it settles.
-func (n *Node) admit(call *Call, settled []*Call) []*Call {
+func (n *Node) admit(call *Call, settled []verdict) []verdict {
 	op := call.op
 	t := n.trace(op)
 	if t != nil && op.erases() {
@@ -160,7 +160,7 @@ func (n *Node) owes(call *Call) bool {
 
 // needless reports whether call is a release with nothing to do.
 func (n *Node) needless(call *Call) bool {
-	return call.op.Verb == Release && call.op.Lease != nil && call.op.Record == nil && !n.owes(call)
+	return call.op.Verb == Release && call.op.Lease != nil && call.op.extras().Record == nil && !n.owes(call)
 }
 
 func (n *Node) unqueue(call *Call) {
@@ -170,22 +170,25 @@ func (n *Node) unqueue(call *Call) {
 	}
 }
 
-// settle gives the call its reply and appends it to the calls to be answered,
-// unless it has been answered before.
-func (c *Call) settle(reply Reply, settled []*Call) []*Call {
-	if c.answered {
+// A verdict is a reply that a listener is to hear once the mutex is free.
+type verdict struct {
+	listener Listener
+	reply    Reply
+}
+
+// settle appends the call's verdict, unless it has had one or nobody listens.
+func (c *Call) settle(reply Reply, settled []verdict) []verdict {
+	if c.answered || c.op.Listener == nil {
 		return settled
 	}
-	c.verdict, c.answered = reply, true
-	return append(settled, c)
+	c.answered = true
+	return append(settled, verdict{c.op.Listener, reply})
 }
 
 // answer tells the listeners of settled calls. The mutex must not be held.
-func (n *Node) answer(settled []*Call) {
-	for _, call := range settled {
-		if call.op.Listener != nil {
-			call.op.Listener.Hear(n.index, call.verdict)
-		}
+func (n *Node) answer(settled []verdict) {
+	for _, v := range settled {
+		v.listener.Hear(n.index, v.reply)
 	}
 }
 

@@ -35,7 +35,8 @@ type Op struct {
 	TTL   time.Duration
 	// Lease ties together the operations of one attempt and of its lock.
 	Lease *Lease
-	Extras
+	// Extras is nil for a plain operation.
+	Extras *Extras
 	// Listener hears each node's reply exactly once.
 	Listener Listener
 }

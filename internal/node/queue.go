@@ -5,16 +5,15 @@ package node
 type Call struct {
 	op         *Op
 	prev, next *Call
-	reply      Reply // from the latest exchange
-	verdict    Reply // what the listener hears
-	sent       bool  // it may have run already
-	spared     bool  // it has had its second chance
-	answered   bool  // its listener has heard
+	reply      Reply
+	sent       bool // it may have run already
+	spared     bool // it has had its second chance
+	answered   bool // its listener has heard
 }
 
 // erases reports whether op makes the unsent calls of its lease pointless.
 func (op *Op) erases() bool {
-	return op.Verb == Release && op.KeepUntil.IsZero() && op.Other == ""
+	return op.Verb == Release && op.extras().KeepUntil.IsZero() && op.extras().Other == ""
 }
 
 // tidies reports whether op is worth delivering when the client closes.

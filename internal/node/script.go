@@ -45,7 +45,16 @@ const Commands = "eval evalsha get mget set del exists pttl pexpire pexpireat in
 
 // plain reports whether op has one key and no extras.
 func (op *Op) plain() bool {
-	return op.Keys != nil && len(op.Keys.names) == 1 && op.Extras == Extras{}
+	return op.Keys != nil && len(op.Keys.names) == 1 && op.Extras == nil
+}
+
+var noExtras Extras
+
+func (op *Op) extras() *Extras {
+	if op.Extras == nil {
+		return &noExtras
+	}
+	return op.Extras
 }
 
 func (op *Op) names() []string {
@@ -73,9 +82,11 @@ func (op *Op) stripes() []uint16 {
 //
 //	KEYS  sender, queue count, each operation's keys, marker
 //	ARGV  sequence, number of plain releases, their values, window, roster,
-//	      number of stripes, the stripes, then for each other operation verb,
-//	      value, ms, and, after an upper-case verb, number of keys, number of
-//	      stripes, ticket, aside, other, record, record ms
+//	      number of stripes, the stripes, then for each other operation:
+//	        ms, value                   a plain acquire
+//	        "", value, ms, verb         any other plain operation
+//	        "", value, ms, VERB, number of keys, number of stripes, ticket,
+//	          aside, other, record, record ms
 //
 // Plain releases go first, to share one MGET and one DEL. Running a release
 // early is harmless: what it would overtake of its own lease is never sent.
@@ -149,21 +160,24 @@ func (c *command) encode(calls []*Call, sender, roster *string) {
 }
 
 func (c *command) appendOp(args []any, op *Op) []any {
-	ttl := op.TTL
-	if !op.KeepUntil.IsZero() {
-		ttl = time.Until(op.KeepUntil)
+	ttl, x := op.TTL, op.extras()
+	if !x.KeepUntil.IsZero() {
+		ttl = time.Until(x.KeepUntil)
 	}
 	c.ms = append(c.ms, millis(ttl))
 	ms := &c.ms[len(c.ms)-1]
-	if op.plain() {
-		return append(args, &verbLetters[op.Verb][0], &op.Value, ms)
+	switch {
+	case op.plain() && op.Verb == Acquire:
+		return append(args, ms, &op.Value)
+	case op.plain():
+		return append(args, "", &op.Value, ms, &verbLetters[op.Verb][0])
 	}
-	args = append(args, &verbLetters[op.Verb][1], &op.Value, ms,
-		len(op.names()), len(op.stripes()), &op.Ticket, op.Aside, &op.Other)
-	if op.Record == nil {
+	args = append(args, "", &op.Value, ms, &verbLetters[op.Verb][1],
+		len(op.names()), len(op.stripes()), &x.Ticket, x.Aside, &x.Other)
+	if x.Record == nil {
 		return append(args, "", 0)
 	}
-	return append(args, &op.Record.Tick, millis(time.Until(op.Record.Until)))
+	return append(args, &x.Record.Tick, millis(time.Until(x.Record.Until)))
 }
 
 // reset lets go of the operations, so that an idle lane keeps none alive.

@@ -30,8 +30,11 @@ end
 
 local index, arg, key, stripe = releases, FIRST_STRIPE + stripes, 3 + releases, 1
 while ARGV[arg] do
-  local verb, value, ms, name = ARGV[arg], ARGV[arg + 1], ARGV[arg + 2], KEYS[key]
-  index, arg = index + 1, arg + 3
+  local ms, value, verb, name = ARGV[arg], ARGV[arg + 1], 'a', KEYS[key]
+  index, arg = index + 1, arg + 2
+  if ms == '' then
+    ms, verb, arg = ARGV[arg], ARGV[arg + 1], arg + 2
+  end
 
   local set = verb == 'a' and not forgot and not (deferred and deferred[name])
     and not (queues and call('EXISTS', SIDE .. 'queue:' .. name) == 1)
