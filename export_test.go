@@ -1,0 +1,8 @@
+package redlock
+
+import "time"
+
+// WithWallClock sets the clock that tokens and tickets come from.
+func WithWallClock(now func() time.Time) Option {
+	return func(o *options) { o.clock.wall = now }
+}
