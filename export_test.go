@@ -6,3 +6,6 @@ import "time"
 func WithWallClock(now func() time.Time) Option {
 	return func(o *options) { o.clock.wall = now }
 }
+
+// MissTimers keeps the lock's timers from firing, as in a paused process.
+func (l *Lock) MissTimers() { l.r.c.keeper.forget(l) }

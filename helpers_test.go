@@ -3,6 +3,7 @@ package redlock_test
 import (
 	"context"
 	"errors"
+	"flag"
 	"slices"
 	"strings"
 	"sync"
@@ -28,6 +29,8 @@ func borrow(tb testing.TB, nodes []*redis.Client, opts ...redlock.Option) *redlo
 }
 
 func TestMain(m *testing.M) {
+	// Tests on real servers mostly wait for leases to run out.
+	_ = flag.Set("test.parallel", "8")
 	redis.SetLogger(&logging.VoidLogger{})
 	goleak.VerifyTestMain(m)
 }
@@ -265,7 +268,11 @@ func (g *gauge) stay(d time.Duration) {
 }
 
 // scriptCounter counts the script calls of some Redis clients.
-type scriptCounter struct{ atomic.Int64 }
+type scriptCounter struct {
+	atomic.Int64
+	// before, if set, is told the number of each call before it is sent.
+	before func(n int64)
+}
 
 func (c *scriptCounter) on(clients []*redis.Client) []*redis.Client {
 	each(clients, func(rdb *redis.Client) { rdb.AddHook(c) })
@@ -281,7 +288,9 @@ func (*scriptCounter) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.
 func (c *scriptCounter) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 	return func(ctx context.Context, cmd redis.Cmder) error {
 		if cmd.Name() == "evalsha" {
-			c.Add(1)
+			if n := c.Add(1); c.before != nil {
+				c.before(n)
+			}
 		}
 		return next(ctx, cmd)
 	}

@@ -55,7 +55,7 @@ func WithDrift(fraction float64) Option {
 // of a set of nodes must agree on it. 0 turns the guard off, which is safe only
 // for nodes that fsync every write and are never flushed or restored.
 func WithRestartWindow(d time.Duration) Option {
-	return func(o *options) { o.clock.window = d.Round(time.Millisecond) }
+	return func(o *options) { o.clock.window = d }
 }
 
 // WithObserver has fn told of each [Event], with the values of the call's context.
@@ -88,12 +88,9 @@ func newOptions(opts []Option) (options, error) {
 		return o, invalid("drift %v is not between 0 and 0.5", o.clock.drift)
 	case w != 0 && (w < minWindow || w > maxDuration):
 		return o, invalid("restart window %v is neither 0 nor between %v and 10 years", w, minWindow)
-	case o.prefix != "":
-		if err := checkKey("prefix", o.prefix); err != nil {
-			return o, err
-		}
 	}
-	return o, checkPositive("node timeout", o.timeout)
+	o.clock.window = o.clock.window.Truncate(time.Millisecond)
+	return o, cmp.Or(checkKey("the prefix", o.prefix), checkPositive("node timeout", o.timeout))
 }
 
 var errNilOption = invalid("an option is nil")

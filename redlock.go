@@ -47,7 +47,7 @@ type Client struct {
 
 // New returns a client for the given nodes, each an independent Redis server or
 // a Sentinel group. It does no I/O. It borrows the Redis clients, whatever their
-// options: the caller closes them, after closing the Client.
+// options: the caller adds any hooks before New, and closes them after the Client.
 func New(nodes []*redis.Client, opts ...Option) (*Client, error) {
 	o, err := newOptions(opts)
 	if err != nil {

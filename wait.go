@@ -107,15 +107,14 @@ func (r *request) queue(ctx context.Context, p *place) (*Lock, *Error) {
 func nextPoll(refusals []*node.Detail) time.Duration {
 	ahead, soonest := 0, node.Forever
 	for _, refusal := range refusals {
-		ahead, soonest = max(ahead, refusal.Ahead), min(soonest, refusal.RetryIn)
+		ahead = max(ahead, refusal.Ahead)
+		// Only the front of the queue times a holder's end, so that an expiry causes
+		// no stampede. All time a ticket's, as those ahead may be dead too.
+		if refusal.Ahead <= 1 || refusal.Rival == "" {
+			soonest = min(soonest, max(refusal.RetryIn, 0)+time.Millisecond)
+		}
 	}
-	pause := jitter(min(pollStep*time.Duration(ahead+1), maxPoll))
-	// Only the front of the queue times the holder's end, so that an expiry
-	// causes no stampede.
-	if ahead <= 1 {
-		pause = min(pause, max(soonest, 0)+time.Millisecond)
-	}
-	return pause
+	return min(soonest, jitter(min(pollStep*time.Duration(ahead+1), maxPoll)))
 }
 
 // jitter returns between three quarters of d and d.

@@ -64,18 +64,19 @@ func (n *Node) noteAnswer(server *Server) {
 	}
 }
 
-// noteFailure marks the node down and returns the calls of the failed batch to
-// the queue. Each queued call gets one more chance, since a broken connection
-// is often just that; after a timeout their time is up.
+// noteFailure returns the calls of a failed batch to the queue. The node and each
+// queued call get one more chance, since a broken connection is often just that.
+// After a timeout their time is up.
 func (n *Node) noteFailure(batch []*Call, err error, settled []verdict) []verdict {
-	n.failure = err
-	n.failures++
-	n.setState(Down, err)
+	_, late := errors.AsType[timeoutError](err)
+	n.broken, n.failure = true, err
+	if n.failures++; late || batch == nil {
+		n.setState(Down, err)
+	}
 	n.queue.prepend(batch)
 	if n.ctx.Err() == nil {
 		n.retry.Reset(idleRetry)
 	}
-	_, late := errors.AsType[timeoutError](err)
 	return n.failQueue(err, late || n.ctx.Err() != nil, settled)
 }
 
@@ -102,10 +103,10 @@ func (n *Node) failQueue(err error, all bool, settled []verdict) []verdict {
 func (n *Node) probeIfDown() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.state == Down && n.lanes.flying == 0 {
+	if n.broken && n.lanes.flying == 0 {
 		n.queue.insert(&Call{op: &Op{Verb: Probe}}, nil)
 		n.dispatch()
-	} else if n.state == Down && n.ctx.Err() == nil {
+	} else if n.broken && n.ctx.Err() == nil {
 		n.retry.Reset(idleRetry)
 	}
 }

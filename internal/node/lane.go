@@ -70,7 +70,7 @@ func (n *Node) ready() bool {
 		return n.queue.head != nil
 	}
 	worth := int(min(ls.floors[0], ls.floors[1]) / laneWorth)
-	return n.state != Down && ls.flying < min(worth, ls.most)
+	return !n.broken && ls.flying < min(worth, ls.most)
 }
 
 // dispatch gets a lane to look at the queue, if a batch may leave.
@@ -109,7 +109,7 @@ func (l *lane) run() error {
 	defer n.mu.Unlock()
 	ls.waking = false
 	for n.ctx.Err() == nil {
-		if !n.ready() || n.state != Down && !l.take() {
+		if !n.ready() || !n.broken && !l.take() {
 			ls.idle++
 			ls.wake.Wait()
 			ls.idle--
@@ -119,7 +119,7 @@ func (l *lane) run() error {
 		}
 
 		ls.flying++
-		if n.state == Down {
+		if n.broken {
 			l.resync()
 		} else if len(l.batch) > 0 {
 			n.dispatch()
@@ -242,7 +242,7 @@ func (l *lane) carry() {
 	}
 	if err != nil {
 		l.settled = n.noteFailure(l.batch, err, l.settled)
-	} else if n.state != Down { // only a resync shuts out another lane's failed batch
+	} else if !n.broken { // only a resync shuts out another lane's failed batch
 		n.failures = 0
 		n.noteAnswer(server)
 		ls.noteRoundTrip(start, took)
@@ -267,7 +267,7 @@ func (n *Node) interpret(call *Call) Reply {
 	return reply
 }
 
-// resync tries a node that is down. It lets go of the mutex meanwhile.
+// resync tries a node whose last exchange failed. It lets go of the mutex meanwhile.
 func (l *lane) resync() {
 	n := l.node
 	pause := n.pause()
@@ -290,6 +290,7 @@ func (l *lane) resync() {
 		l.settled = n.noteFailure(nil, err, l.settled)
 		return
 	}
+	n.broken = false
 	n.noteAnswer(server)
 	n.requeueOwed()
 }

@@ -64,6 +64,7 @@ type Node struct {
 	owed     []*Call
 	retry    *time.Timer // runs probeIfDown
 	state    State
+	broken   bool // nothing but a resync may be sent
 	failure  error
 	failures int // in a row
 	lanes    lanes
@@ -91,10 +92,10 @@ func New(index int, addr string, rdb *redis.Client, config *Config) *Node {
 // Addr returns the node's address, without credentials.
 func (n *Node) Addr() string { return n.addr }
 
-// Down reports whether the last exchange with the node failed.
+// Down reports whether the node has timed out or failed twice, and not answered since.
 func (n *Node) Down() bool { return n.down.Load() }
 
-// Failure returns why the node was last marked down.
+// Failure returns why the last failed exchange failed.
 func (n *Node) Failure() error {
 	n.mu.Lock()
 	defer n.mu.Unlock()

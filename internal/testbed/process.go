@@ -54,10 +54,16 @@ type Process struct {
 // StartProcess starts a server with extra arguments, and kills it at cleanup.
 func StartProcess(tb testing.TB, args ...string) *Process {
 	tb.Helper()
-	return startProcess(tb, func(port string) []string { return append([]string{"--port", port}, args...) })
+	return startProcess(tb, serving, func(port string) []string { return append([]string{"--port", port, "--save", ""}, args...) })
 }
 
-func startProcess(tb testing.TB, args func(port string) []string) *Process {
+// StartSentinel starts a Sentinel with the given configuration file.
+func StartSentinel(tb testing.TB, config string) *Process {
+	tb.Helper()
+	return startProcess(tb, "+monitor", func(port string) []string { return []string{config, "--sentinel", "--port", port} })
+}
+
+func startProcess(tb testing.TB, stage string, args func(port string) []string) *Process {
 	tb.Helper()
 	NeedServer(tb)
 	p := &Process{tb: tb, Dir: tb.TempDir(), args: args}
@@ -65,7 +71,7 @@ func startProcess(tb testing.TB, args func(port string) []string) *Process {
 	var err error
 	for range 5 { // another process may take the port first
 		if p.Addr, err = reservePort(tb); err == nil {
-			if err = p.start(); err == nil {
+			if err = p.start(stage); err == nil {
 				return p
 			}
 		}
@@ -77,10 +83,20 @@ func startProcess(tb testing.TB, args func(port string) []string) *Process {
 // Start starts a killed server again, from its snapshot if it has one.
 func (p *Process) Start() {
 	p.tb.Helper()
-	if err := p.start(); err != nil {
-		p.tb.Fatal(err)
-	}
+	Check(p.tb, p.start(serving))
 }
+
+// Launch is Start, but returns while the server is still loading its snapshot.
+func (p *Process) Launch() {
+	p.tb.Helper()
+	Check(p.tb, p.start(loading))
+}
+
+// What a server logs at each stage of its start.
+const (
+	loading = "Server initialized"
+	serving = "Ready to accept connections"
+)
 
 // Restart kills the server and starts it again.
 func (p *Process) Restart() {
@@ -89,10 +105,10 @@ func (p *Process) Restart() {
 	p.Start()
 }
 
-func (p *Process) start() error {
+func (p *Process) start(stage string) error {
 	_, port, _ := net.SplitHostPort(p.Addr)
-	args := append([]string{"--bind", "127.0.0.1", "--dir", p.Dir, "--save", "", "--appendonly", "no"}, p.args(port)...)
-	log := &startLog{ready: make(chan struct{})}
+	args := append(p.args(port), "--bind", "127.0.0.1", "--dir", p.Dir)
+	log := &startLog{stage: stage, ready: make(chan struct{})}
 	cmd := exec.CommandContext(context.Background(), ServerBinary(), args...)
 	cmd.Stdout, cmd.Stderr = log, log
 	cmd.WaitDelay = time.Second // a saving child can outlive the server
@@ -142,8 +158,9 @@ func (p *Process) Dial() (net.Conn, error) {
 	return new(net.Dialer).DialContext(context.Background(), "tcp", p.Addr)
 }
 
-// startLog keeps a server's output until it says that it is ready.
+// startLog keeps a server's output until it has reached a stage.
 type startLog struct {
+	stage string
 	text  bytes.Buffer
 	ready chan struct{}
 	once  sync.Once
@@ -151,7 +168,7 @@ type startLog struct {
 
 func (l *startLog) Write(b []byte) (int, error) {
 	l.text.Write(b)
-	if bytes.Contains(l.text.Bytes(), []byte("Ready to accept connections")) {
+	if bytes.Contains(l.text.Bytes(), []byte(l.stage)) {
 		l.once.Do(func() { close(l.ready) })
 		l.text.Reset()
 	}

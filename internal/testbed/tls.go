@@ -33,9 +33,9 @@ func StartTLSProcess(tb testing.TB, args ...string) (*Process, *tls.Config) {
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(both)
 
-	p := startProcess(tb, func(port string) []string {
+	p := startProcess(tb, serving, func(port string) []string {
 		return append([]string{
-			"--port", "0", "--tls-port", port, "--tls-auth-clients", "no",
+			"--port", "0", "--save", "", "--tls-port", port, "--tls-auth-clients", "no",
 			"--tls-cert-file", file, "--tls-key-file", file, "--tls-ca-cert-file", file,
 		}, args...)
 	})

@@ -2,7 +2,7 @@
 -- node, of entries "ticket:deadline". It decides order only, never safety.
 
 -- A ticket lapses LIFE after its waiter last asked, or GRACE after its turn came.
-local LIFE, GRACE = 1000, 300
+local LIFE, GRACE = 900, 300
 
 local QUEUES = KEYS[2]
 

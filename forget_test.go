@@ -1,0 +1,385 @@
+package redlock_test
+
+import (
+	"context"
+	"net"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/redlock/redlock"
+	"github.com/redlock/redlock/internal/testbed"
+)
+
+func flush(tb testing.TB, nodes ...*testbed.Node) {
+	tb.Helper()
+	for _, n := range nodes {
+		testbed.Check(tb, n.Admin.FlushAll(tb.Context()).Err())
+	}
+}
+
+// wipe restarts a node without its data.
+func wipe(tb testing.TB, n *testbed.Node) {
+	tb.Helper()
+	if n.Process != nil {
+		n.Process.Restart()
+	} else {
+		flush(tb, n)
+	}
+}
+
+// bareMajority takes "x" on the first three of five nodes only, and keeps the
+// holder from ever telling any node of it again.
+func bareMajority(tb testing.TB, cl *testbed.Cluster, opts ...redlock.Option) *redlock.Lock {
+	tb.Helper()
+	nodes, links := cl.LinkedClients()
+	each(links[3:], (*testbed.Link).Cut)
+	l := take(tb, borrow(tb, nodes, opts...), "x", redlock.WithTTL(time.Hour))
+	each(links, (*testbed.Link).Cut)
+	return l
+}
+
+// The ways in which a server loses a lock, each prepared before the lock is taken.
+var losses = map[string]struct {
+	prepare, lose func(*testing.T, *testbed.Node)
+	says          string
+}{
+	"restart": {lose: func(_ *testing.T, n *testbed.Node) { n.Process.Restart() }, says: "restarted empty"},
+	"flush":   {lose: func(t *testing.T, n *testbed.Node) { flush(t, n) }, says: "flushed"},
+	"delete": {says: "flushed", lose: func(t *testing.T, n *testbed.Node) {
+		testbed.Check(t, n.Admin.Del(t.Context(), "x", markerKey).Err())
+	}},
+	"flush and hide": {says: "flushed", lose: func(t *testing.T, n *testbed.Node) {
+		flush(t, n)
+		testbed.Check(t, n.Admin.ConfigResetStat(t.Context()).Err())
+	}},
+	"snapshot": {
+		prepare: func(t *testing.T, n *testbed.Node) { testbed.Check(t, n.Admin.Save(t.Context()).Err()) },
+		lose:    func(_ *testing.T, n *testbed.Node) { n.Process.Restart() },
+		says:    "older data",
+	},
+	"eviction": {says: "evicted", lose: func(t *testing.T, n *testbed.Node) {
+		testbed.Check(t, n.Admin.ConfigSet(t.Context(), "maxmemory-policy", "volatile-lru").Err())
+		testbed.Check(t, n.Admin.ConfigSet(t.Context(), "maxmemory", "1").Err())
+		awaitFree(t, []*testbed.Node{n}, "x")
+		testbed.Check(t, n.Admin.ConfigSet(t.Context(), "maxmemory", "0").Err())
+	}},
+}
+
+// oldWindow is a restart window that a server outlives in oldAge, even after the
+// second that is taken off its uptime. A loss then has to be dated right.
+const (
+	oldWindow = 3 * time.Second
+	oldAge    = oldWindow + 2100*time.Millisecond
+)
+
+// refusedWhileHeld checks that the only way to get "x" is to wait out l.
+func refusedWhileHeld(t *testing.T, c *redlock.Client, l *redlock.Lock) error {
+	t.Helper()
+	_, err := c.TryLock(t.Context(), "x")
+	if err == nil {
+		if l.Context().Err() == nil {
+			t.Fatal("two holders")
+		}
+		t.Skip("the machine stalled for a whole restart window")
+	}
+	wantErr(t, err, redlock.ErrHeld)
+	return err
+}
+
+func TestNodeThatForgotDoesNotVote(t *testing.T) {
+	t.Parallel()
+	for name, loss := range losses {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			cl, window := testbed.Real(t, 5), redlock.WithRestartWindow(oldWindow)
+			old := ready(t, cl, window)
+			if loss.prepare != nil {
+				loss.prepare(t, cl.Nodes[2])
+			}
+			time.Sleep(oldAge)
+			l := bareMajority(t, cl, window)
+			loss.lose(t, cl.Nodes[2])
+			refusedWhileHeld(t, connect(t, cl, window), l)
+			awaitFree(t, cl.Nodes[3:], "x")
+			wantText(t, refusedWhileHeld(t, old, l), cl.Nodes[2].Addr, "sitting out for another", loss.says)
+
+			// It votes again once the holder can no longer trust its confirmation.
+			next := await(t, old, "x")
+			if l.Context().Err() == nil || next.Token() <= l.Token() {
+				t.Fatal("the next holder came too soon, or with too low a token")
+			}
+		})
+	}
+}
+
+func TestMarkerAloneCatchesAFlush(t *testing.T) {
+	testbed.Each(t, 5, func(t *testing.T, cl *testbed.Cluster) {
+		for _, n := range cl.Nodes {
+			if cl.Real() {
+				testbed.Check(t, n.Admin.Do(t.Context(), "acl", "setuser", testbed.User, "-info").Err())
+			}
+		}
+		ready(t, cl)
+		l := bareMajority(t, cl)
+		flush(t, cl.Nodes[2])
+		wantText(t, refusedWhileHeld(t, connect(t, cl), l), "sitting out")
+	})
+}
+
+func TestPromotedReplicaDoesNotVote(t *testing.T) {
+	t.Parallel()
+	ctx, window := t.Context(), redlock.WithRestartWindow(oldWindow)
+	addrs, _ := startServers(t, 6)
+	admin := plainClients(t, addrs)
+	testbed.Check(t, borrow(t, admin[:5], window).Do(ctx, "warm", nothing))
+
+	host, port, _ := net.SplitHostPort(addrs[2])
+	testbed.Check(t, admin[2].ConfigSet(ctx, "repl-diskless-sync-delay", "0").Err())
+	testbed.Check(t, admin[5].Do(ctx, "replicaof", host, port).Err())
+	testbed.Eventually(t, "the replica has the marker", func() bool { return admin[5].Exists(ctx, markerKey).Val() == 1 })
+	time.Sleep(oldAge)
+	testbed.Check(t, admin[5].Do(ctx, "replicaof", "no", "one").Err())
+
+	for _, n := range admin[3:5] {
+		testbed.Check(t, n.Set(ctx, "x", "foreign", time.Minute).Err())
+	}
+	l := take(t, borrow(t, admin[:5], window), "x", redlock.WithTTL(2900*time.Millisecond), redlock.WithoutRenewal())
+	for _, n := range admin[3:5] {
+		testbed.Check(t, n.Del(ctx, "x").Err())
+	}
+	rival := borrow(t, []*redis.Client{admin[0], admin[1], admin[5], admin[3], admin[4]}, window)
+	wantText(t, refusedWhileHeld(t, rival, l), addrs[5], "failed over")
+}
+
+func TestLockSurvivesARollingRestart(t *testing.T) {
+	eachKind(t, 3, func(t *testing.T, cl *testbed.Cluster, take taker) {
+		window := redlock.WithRestartWindow(3 * time.Second)
+		c := ready(t, cl, window)
+		l := take(t, c, redlock.WithTTL(3*time.Second))
+		for _, n := range cl.Nodes {
+			wipe(t, n)
+			awaitTaken(t, []*testbed.Node{n}, "x")
+			time.Sleep(400 * time.Millisecond)
+		}
+		time.Sleep(3 * time.Second)
+		stillHeld(t, l)
+		refused(t, connect(t, cl, window), "x", redlock.ErrHeld)
+		unlock(t, l)
+		awaitFree(t, cl.Nodes, "x")
+	})
+}
+
+func TestOldRestartCostsNothing(t *testing.T) {
+	t.Parallel()
+	cl, window := testbed.Real(t, 5), redlock.WithRestartWindow(oldWindow)
+	c := ready(t, cl, window)
+	testbed.Check(t, c.Close())
+	testbed.Check(t, cl.Nodes[0].Admin.Save(t.Context()).Err())
+	each(cl.Nodes[:3], func(n *testbed.Node) { n.Process.Restart() })
+	time.Sleep(oldAge)
+	cl.Nodes[4].Cut()
+	unlock(t, take(t, connect(t, cl, window), "x"))
+}
+
+func TestSimultaneousFirstCallsAllSucceed(t *testing.T) {
+	testbed.Each(t, 5, func(t *testing.T, cl *testbed.Cluster) {
+		cl.Nodes[0].Cut()
+		cl.Nodes[3].Stall()
+		clients := make([]*redlock.Client, 20)
+		for i := range clients {
+			nodes, links := cl.LinkedClients()
+			for j, link := range links {
+				link.Delay(time.Duration((i*j)%7) * time.Millisecond)
+			}
+			clients[i] = borrow(t, nodes, redlock.WithNodeTimeout(2*time.Second))
+		}
+		together(len(clients), func(i int) {
+			time.Sleep(time.Duration(i) * time.Millisecond)
+			unlock(t, take(t, clients[i], freshName()))
+		})
+	})
+}
+
+func TestClientAdmitsNodesOnARosterThatItSees(t *testing.T) {
+	t.Parallel()
+	testbed.Virtual(t, 3, func(t *testing.T, cl *testbed.Cluster) {
+		// The founder reaches one node with its roster, and no more.
+		nodes, links := cl.LinkedClients()
+		each(links, func(l *testbed.Link) { l.Delay(10 * time.Millisecond) })
+		for i := range 2 {
+			nodes[i].AddHook(&scriptCounter{before: func(n int64) {
+				if n == 3 {
+					links[i].Cut()
+				}
+			}})
+		}
+		refused(t, borrow(t, nodes), "x", redlock.ErrNoQuorum)
+		if !cl.Nodes[2].Admin.HExists(t.Context(), markerKey, "roster").Val() {
+			t.Fatal("the founder did not get as far as was planned")
+		}
+		unlock(t, take(t, connect(t, cl), "y"))
+	})
+}
+
+func TestSetWithAPastIsNotFoundedAgain(t *testing.T) {
+	testbed.Each(t, 3, func(t *testing.T, cl *testbed.Cluster) {
+		c := ready(t, cl)
+		flush(t, cl.Nodes[:2]...)
+		cl.Nodes[2].Delay(200 * time.Millisecond)
+		err := refused(t, connect(t, cl, redlock.WithNodeTimeout(patience)), "x", redlock.ErrNoQuorum)
+		wantText(t, err, cl.Nodes[0].Addr, cl.Nodes[1].Addr, "sitting out")
+
+		// A client's own memory counts as a past too.
+		flush(t, cl.Nodes...)
+		wantText(t, refused(t, c, "x", redlock.ErrNoQuorum), "sitting out")
+	})
+}
+
+func TestNodesThatChangeBetweenProbesAreNotFounded(t *testing.T) {
+	testbed.Each(t, 3, func(t *testing.T, cl *testbed.Cluster) {
+		nodes := cl.Clients()
+		for i := range 2 {
+			nodes[i].AddHook(&scriptCounter{before: func(n int64) {
+				if n == 2 {
+					flush(t, cl.Nodes[i])
+				}
+			}})
+		}
+		c := borrow(t, nodes, redlock.WithNodeTimeout(patience))
+		refused(t, c, "x", redlock.ErrNoQuorum)
+		unlock(t, take(t, c, "x"))
+	})
+}
+
+func TestShortDeadlinesStillFoundASetWithASilentNode(t *testing.T) {
+	t.Parallel()
+	testbed.Virtual(t, 3, func(t *testing.T, cl *testbed.Cluster) {
+		cl.Nodes[0].Stall()
+		c := connect(t, cl)
+		testbed.Eventually(t, "a call succeeds", func() bool {
+			ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+			defer cancel()
+			return c.Do(ctx, "x", nothing) == nil
+		})
+	})
+}
+
+func TestRestartWindowsMustAgree(t *testing.T) {
+	testbed.Each(t, 3, func(t *testing.T, cl *testbed.Cluster) {
+		c := ready(t, cl)
+		flush(t, cl.Nodes[0])
+		for _, window := range []time.Duration{0, 5 * time.Second} {
+			if window == 0 { // it does not wait for a slow node's roster
+				cl.Nodes[0].Cut()
+			}
+			_, err := connect(t, cl, redlock.WithRestartWindow(window)).Lock(t.Context(), "x")
+			wantErr(t, err, redlock.ErrInvalid)
+			wantText(t, err, "30s", "one of "+window.String())
+			cl.Nodes[0].Heal()
+		}
+		unlock(t, take(t, c, "x"))
+	})
+}
+
+func TestWindowZeroTurnsTheGuardOff(t *testing.T) {
+	testbed.Each(t, 3, func(t *testing.T, cl *testbed.Cluster) {
+		c := ready(t, cl, redlock.WithRestartWindow(0))
+		flush(t, cl.Nodes...)
+		if l := take(t, c, "x", redlock.WithTTL(time.Hour)); time.Until(l.Until()) < 59*time.Minute {
+			t.Fatalf("only %v left", time.Until(l.Until()))
+		}
+	})
+}
+
+func TestLongTTLIsTrustedOneWindowAtATime(t *testing.T) {
+	t.Parallel()
+	testbed.Virtual(t, 3, func(t *testing.T, cl *testbed.Cluster) {
+		c := ready(t, cl)
+		start := time.Now()
+		l := take(t, c, "x", redlock.WithTTL(5*time.Minute), redlock.WithoutRenewal())
+		if left := time.Until(l.Until()); left > 30*time.Second {
+			t.Fatalf("one confirmation is trusted for %v", left)
+		}
+		time.Sleep(4*time.Minute + 55*time.Second)
+		stillHeld(t, l)
+		wantErr(t, awaitEnd(t, l), redlock.ErrLost)
+		awaitFree(t, cl.Nodes, "x")
+		within(t, cl, start, 5*time.Minute+10*time.Millisecond)
+
+		l = take(t, c, "y", redlock.WithTTL(time.Hour), redlock.WithoutRenewal())
+		each(cl.Nodes, cut)
+		time.Sleep(30 * time.Second)
+		wantErr(t, context.Cause(l.Context()), redlock.ErrLost)
+	})
+}
+
+// A rival gets the first node's vote, which then forgets it and confirms the
+// holder instead. The holder stops reaching the third node, where its key runs
+// out, and the rival's request arrives there after a delay.
+func TestForgottenVoteCannotMakeASecondHolder(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct{ ttl, delay time.Duration }{
+		"the vote expires":          {ttl: 6 * time.Second, delay: 6500 * time.Millisecond},
+		"the node does not confirm": {ttl: time.Second, delay: 1500 * time.Millisecond},
+	} {
+		t.Run(name, func(t *testing.T) {
+			testbed.Virtual(t, 3, func(t *testing.T, cl *testbed.Cluster) {
+				ready(t, cl)
+				holderNodes, holderLinks := cl.LinkedClients()
+				rivalNodes, rivalLinks := cl.LinkedClients()
+				rival := borrow(t, rivalNodes, redlock.WithNodeTimeout(10*time.Second))
+				warm(t, cl, rival)
+				squat(t, cl.Nodes[:1], "x", time.Minute)
+				l := take(t, borrow(t, holderNodes), "x", redlock.WithTTL(c.ttl))
+				time.Sleep(time.Millisecond)
+				erase(t, cl.Nodes[:1], "x")
+
+				each(rivalLinks[1:], (*testbed.Link).Stall)
+				both := background(func() bool {
+					_, err := rival.TryLock(t.Context(), "x", redlock.WithTTL(20*time.Second))
+					return err == nil && l.Context().Err() == nil
+				})
+				awaitTaken(t, cl.Nodes[:1], "x")
+				flush(t, cl.Nodes[0])
+				holderLinks[2].Cut()
+				time.Sleep(c.delay)
+				each(rivalLinks, (*testbed.Link).Heal)
+				if receive(t, both) {
+					t.Fatal("two holders")
+				}
+			})
+		})
+	}
+}
+
+func TestOneServerIsOneVote(t *testing.T) {
+	testbed.Each(t, 2, func(t *testing.T, cl *testbed.Cluster) {
+		databases := []int{0}
+		if cl.Real() { // without INFO, only the same address shows two databases to be one server
+			databases = append(databases, 1)
+			testbed.Check(t, cl.Nodes[0].Admin.Do(t.Context(), "acl", "setuser", testbed.User, "+select").Err())
+		}
+		for _, db := range databases {
+			alias := cl.Nodes[0].Options()
+			alias.Addr, alias.DB = "127.0.0.9:0", db
+			c := borrow(t, append(cl.Clients(), cl.Client(alias)))
+			unlock(t, await(t, c, "x"))
+			cl.Nodes[1].Cut()
+			err := refused(t, c, "x", redlock.ErrNoQuorum)
+			wantText(t, err, "same server as", alias.Addr, cl.Nodes[0].Addr)
+			cl.Nodes[1].Heal()
+			testbed.Check(t, c.Close())
+			flush(t, cl.Nodes...)
+		}
+	})
+}
+
+func TestUnlockAfterRestartsIsNoLoss(t *testing.T) {
+	testbed.Each(t, 3, func(t *testing.T, cl *testbed.Cluster) {
+		l := everywhere(t, cl, ready(t, cl), "x")
+		flush(t, cl.Nodes...)
+		unlock(t, l)
+	})
+}

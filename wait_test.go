@@ -1,0 +1,303 @@
+package redlock_test
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/alicebob/miniredis/v2/server"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/redlock/redlock"
+	"github.com/redlock/redlock/internal/testbed"
+)
+
+const queueKey = "__redlock__:queue:x"
+
+// awaitQueue waits until n clients have tickets for "x" on the given nodes.
+func awaitQueue(tb testing.TB, nodes []*testbed.Node, n int) {
+	tb.Helper()
+	testbed.Eventually(tb, "the waiters have their tickets", func() bool {
+		return !slices.ContainsFunc(nodes, func(node *testbed.Node) bool {
+			return node.Admin.ZCard(tb.Context(), queueKey).Val() != int64(n)
+		})
+	})
+}
+
+// waiter starts a Lock of "x" that must succeed.
+func waiter(tb testing.TB, c *redlock.Client) <-chan *redlock.Lock {
+	return background(func() *redlock.Lock { return await(tb, c, "x") })
+}
+
+func TestWaitersEnterInOrderAndAtOnce(t *testing.T) {
+	testbed.Each(t, 5, func(t *testing.T, cl *testbed.Cluster) {
+		c := ready(t, cl)
+		l := everywhere(t, cl, c, "x")
+		cl.Nodes[0].Cut()
+		cl.Nodes[1].Stall()
+		var turns []<-chan *redlock.Lock
+		for i := range 6 {
+			turns = append(turns, waiter(t, connect(t, cl)))
+			awaitQueue(t, cl.Nodes[2:], i+1)
+		}
+		time.Sleep(1500 * time.Millisecond)
+		for _, turn := range turns {
+			start := time.Now()
+			unlock(t, l)
+			refused(t, c, "x", redlock.ErrHeld)
+			l = receive(t, turn)
+			within(t, cl, start, 0)
+		}
+	})
+}
+
+func TestGoroutinesOfOneClientEnterInOrder(t *testing.T) {
+	t.Parallel()
+	testbed.Virtual(t, 3, func(t *testing.T, cl *testbed.Cluster) {
+		c := ready(t, cl)
+		l := take(t, c, "x")
+		var order []int
+		var wg sync.WaitGroup
+		for i := range 20 {
+			wg.Go(func() {
+				testbed.Check(t, c.Do(t.Context(), "x", func(context.Context) error { order = append(order, i); return nil }))
+			})
+			time.Sleep(time.Millisecond)
+		}
+		unlock(t, l)
+		if wg.Wait(); len(order) != 20 || !slices.IsSorted(order) {
+			t.Fatal("entered in the order", order)
+		}
+		awaitClean(t, cl)
+	})
+}
+
+func TestTenThousandGoroutinesCostWhatOneDoes(t *testing.T) {
+	t.Parallel()
+	testbed.Virtual(t, 3, func(t *testing.T, cl *testbed.Cluster) {
+		everywhere(t, cl, ready(t, cl), "x")
+		cost := func(goroutines int) int64 {
+			var scripts scriptCounter
+			c := borrow(t, scripts.on(cl.Clients()))
+			together(goroutines, func(int) {
+				_, err := c.Lock(t.Context(), "x", redlock.WithWait(3*time.Second))
+				wantErr(t, err, redlock.ErrHeld, context.DeadlineExceeded)
+			})
+			testbed.Check(t, c.Close())
+			return scripts.Load()
+		}
+		// The timer's jitter is a quarter.
+		if one, many := cost(1), cost(10_000); many > one*5/4 {
+			t.Fatalf("%d script calls for one waiter, %d for all", one, many)
+		}
+	})
+}
+
+func TestReleaseCausesNoStampede(t *testing.T) {
+	t.Parallel()
+	testbed.Virtual(t, 3, func(t *testing.T, cl *testbed.Cluster) {
+		var scripts scriptCounter
+		l := everywhere(t, cl, ready(t, cl), "x")
+		ctx, cancel := context.WithCancel(t.Context())
+		entered := make(chan *redlock.Lock, 1)
+		var wg sync.WaitGroup
+		for range 200 {
+			c := borrow(t, scripts.on(cl.Clients()))
+			wg.Go(func() {
+				if l, err := c.Lock(ctx, "x"); err == nil {
+					entered <- l
+				}
+			})
+		}
+		awaitQueue(t, cl.Nodes, 200)
+		for range 5 {
+			time.Sleep(time.Microsecond)
+			before := scripts.Load()
+			unlock(t, l)
+			l = receive(t, entered)
+			if time.Sleep(time.Microsecond); scripts.Load()-before > 30 {
+				t.Fatalf("a release caused %d script calls on 3 nodes", scripts.Load()-before)
+			}
+		}
+		cancel()
+		wg.Wait()
+		unlock(t, l)
+		awaitClean(t, cl)
+	})
+}
+
+func TestWaitEndsWithItsContextAndTheLastReason(t *testing.T) {
+	testbed.Each(t, 3, func(t *testing.T, cl *testbed.Cluster) {
+		c := ready(t, cl)
+		l := everywhere(t, cl, c, "x")
+		together(3, func(int) {
+			_, err := c.Lock(t.Context(), "x", redlock.WithWait(200*time.Millisecond))
+			wantErr(t, err, redlock.ErrHeld, context.DeadlineExceeded)
+		})
+		_, err := c.Lock(t.Context(), "x", redlock.WithWait(0))
+		wantErr(t, err, redlock.ErrHeld)
+		awaitFree(t, cl.Nodes, queueKey)
+
+		ctx, cancel := context.WithCancel(t.Context())
+		first := background(func() error { _, err := c.Lock(ctx, "x"); return err })
+		awaitQueue(t, cl.Nodes, 1)
+		second := waiter(t, ready(t, cl))
+		awaitQueue(t, cl.Nodes, 2)
+		cancel()
+		wantErr(t, receive(t, first), redlock.ErrHeld, context.Canceled)
+		start := time.Now()
+		unlock(t, l)
+		unlock(t, receive(t, second))
+		within(t, cl, start, 0)
+
+		// The wait is bounded, the work is not.
+		testbed.Check(t, c.Do(t.Context(), "y", func(ctx context.Context) error {
+			time.Sleep(10 * time.Millisecond)
+			return ctx.Err()
+		}, redlock.WithWait(time.Nanosecond)))
+
+		each(cl.Nodes[:2], cut)
+		_, err = c.Lock(t.Context(), "x", redlock.WithWait(300*time.Millisecond))
+		wantErr(t, err, redlock.ErrNoQuorum, context.DeadlineExceeded)
+	})
+}
+
+func TestWaiterEntersPromptlyAtExpiry(t *testing.T) {
+	testbed.Each(t, 3, func(t *testing.T, cl *testbed.Cluster) {
+		crashed := ready(t, cl)
+		c, start := ready(t, cl), time.Now()
+		take(t, crashed, "x", redlock.WithTTL(1234*time.Millisecond))
+		testbed.Check(t, crashed.Close())
+		await(t, c, "x")
+		within(t, cl, start, 1240*time.Millisecond)
+	})
+}
+
+func TestWaiterGetsPastRedsync(t *testing.T) {
+	testbed.Each(t, 3, func(t *testing.T, cl *testbed.Cluster) {
+		theirs := newRedsync(cl.Clients()).NewMutex("x")
+		testbed.Check(t, theirs.Lock())
+		turn := waiter(t, ready(t, cl))
+		awaitQueue(t, cl.Nodes, 1)
+		start := time.Now()
+		_, err := theirs.Unlock()
+		testbed.Check(t, err)
+		receive(t, turn)
+		within(t, cl, start, 100*time.Millisecond)
+	})
+}
+
+func TestWaitersGetThroughWithoutMessages(t *testing.T) {
+	testbed.Each(t, 3, func(t *testing.T, cl *testbed.Cluster) {
+		l := everywhere(t, cl, ready(t, cl), "x")
+		for _, n := range cl.Nodes {
+			if cl.Real() {
+				testbed.Check(t, n.Admin.Do(t.Context(), "acl", "setuser", testbed.User, "resetchannels").Err())
+			} else {
+				n.Memory.Server().SetPreHook(func(peer *server.Peer, command string, _ ...string) bool {
+					if command == "PUBLISH" {
+						peer.WriteInt(1)
+					}
+					return command == "PUBLISH"
+				})
+			}
+		}
+		var scripts scriptCounter
+		var inside gauge
+		clients := make([]*redis.Client, 0, 3*20)
+		for range 20 {
+			clients = append(clients, scripts.on(cl.Clients())...)
+		}
+		done := background(func() bool {
+			together(20, func(i int) {
+				l := await(t, borrow(t, clients[3*i:3*i+3]), "x")
+				inside.stay(time.Millisecond)
+				unlock(t, l)
+			})
+			return true
+		})
+		awaitQueue(t, cl.Nodes, 20)
+		start, before := time.Now(), scripts.Load()
+		unlock(t, l)
+		receive(t, done)
+		within(t, cl, start, 3*time.Second)
+		if rate := float64(scripts.Load()-before) / time.Since(start).Seconds() / (3 * 20); inside.most != 1 || rate > 10 {
+			t.Fatalf("%d holders at once, %.1f calls a second for each waiter and node", inside.most, rate)
+		}
+	})
+}
+
+func TestQueueMovesPastWaitersThatCannotEnter(t *testing.T) {
+	t.Parallel()
+	for name, fault := range map[string]func([]*testbed.Link){
+		"killed":         func(links []*testbed.Link) { each(links, (*testbed.Link).Cut) },
+		"frozen":         func(links []*testbed.Link) { each(links, (*testbed.Link).Swallow) },
+		"sees one node":  func(links []*testbed.Link) { each(links[1:], (*testbed.Link).Cut) },
+		"hears one node": func(links []*testbed.Link) { each(links[1:], (*testbed.Link).Swallow) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			testbed.Each(t, 3, func(t *testing.T, cl *testbed.Cluster) {
+				l := everywhere(t, cl, ready(t, cl), "x")
+				var all [][]*testbed.Link
+				for i := range 5 {
+					nodes, links := cl.LinkedClients()
+					c := borrow(t, nodes)
+					all = append(all, links)
+					background(func() error { _, err := c.Lock(t.Context(), "x"); return err })
+					awaitQueue(t, cl.Nodes, i+1)
+				}
+				turn := waiter(t, ready(t, cl))
+				awaitQueue(t, cl.Nodes, 6)
+
+				each(all, fault)
+				start := time.Now()
+				unlock(t, l)
+				receive(t, turn)
+				within(t, cl, start, time.Second)
+				each(slices.Concat(all...), (*testbed.Link).Cut)
+			})
+		})
+	}
+}
+
+func TestWaitOutlastsAnOutageThatIsObserved(t *testing.T) {
+	testbed.Each(t, 3, func(t *testing.T, cl *testbed.Cluster) {
+		var seen events
+		l := everywhere(t, cl, ready(t, cl), "x", redlock.WithTTL(time.Minute))
+		turn := waiter(t, ready(t, cl, seen.observer()))
+		awaitQueue(t, cl.Nodes, 1)
+		each(cl.Nodes, cut)
+		if down := seen.await(t, redlock.NodeDown, 3); down.Err == nil || down.Node == "" {
+			t.Fatalf("%+v does not say which node or why", down)
+		}
+		wantErr(t, l.Unlock(t.Context()), redlock.ErrNoQuorum)
+		each(cl.Nodes, heal)
+		receive(t, turn)
+		seen.await(t, redlock.NodeUp, 3)
+	})
+}
+
+func TestOnlyWaitersSubscribe(t *testing.T) {
+	t.Parallel()
+	testbed.Virtual(t, 3, func(t *testing.T, cl *testbed.Cluster) {
+		c := ready(t, cl)
+		wantChannels := func(want int) {
+			t.Helper()
+			time.Sleep(time.Millisecond)
+			if got := cl.Nodes[0].Memory.PubSubChannels("*"); len(got) != want {
+				t.Fatalf("subscribed to %v, want %d channels", got, want)
+			}
+		}
+		x, y := await(t, c, "x"), await(t, c, "y")
+		wantChannels(0)
+		turns := []<-chan *redlock.Lock{waiter(t, c), background(func() *redlock.Lock { return await(t, c, "y") })}
+		wantChannels(1)
+		unlock(t, x)
+		unlock(t, y)
+		each(turns, func(turn <-chan *redlock.Lock) { unlock(t, receive(t, turn)) })
+		time.Sleep(11 * time.Second)
+		wantChannels(0)
+	})
+}
