@@ -1,19 +1,312 @@
 package redlock_test
 
 import (
+	"context"
 	"fmt"
+	"math/rand/v2"
+	"runtime"
+	"slices"
+	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
+
+	"github.com/redlock/redlock"
+	"github.com/redlock/redlock/internal/testbed"
 )
+
+// load is the number of goroutines in benchmarks that do not vary it.
+const load = 64
+
+func measureCycles(b *testing.B, goroutines int, lock locker) {
+	b.Helper()
+	measureRate(b, goroutines, func() error { return lock.cycle(freshName()) })
+}
+
+// versus runs a benchmark for each contender.
+func versus(b *testing.B, name string, run func(*testing.B, contender)) {
+	for _, c := range contenders {
+		b.Run(name+c.name, func(b *testing.B) { run(b, c) })
+	}
+}
 
 // BenchmarkCycle locks and unlocks distinct names on five nodes.
 func BenchmarkCycle(b *testing.B) {
 	addrs := benchNodes(b, 5)
 	for _, goroutines := range []int{1, 8, 64, 512} {
-		for _, c := range contenders {
-			b.Run(fmt.Sprintf("goroutines=%d/%s", goroutines, c.name), func(b *testing.B) {
-				lock := c.connect(b, addrs)
-				measureRate(b, goroutines, func() error { return lock.cycle(freshName()) })
+		name := fmt.Sprintf("goroutines=%d/", goroutines)
+		versus(b, name, func(b *testing.B, c contender) { measureCycles(b, goroutines, c.connect(b, addrs)) })
+		b.Run(name+"open", func(b *testing.B) { measureCycles(b, goroutines, ours(open(b, addrs))) })
+	}
+}
+
+// BenchmarkGuard shows what the restart window costs.
+func BenchmarkGuard(b *testing.B) {
+	for _, window := range []time.Duration{30 * time.Second, 0} {
+		addrs, _ := startServers(b, 5)
+		b.Run(fmt.Sprint("window=", window), func(b *testing.B) {
+			measureCycles(b, load, ours(borrow(b, plainClients(b, addrs), redlock.WithRestartWindow(window))))
+		})
+	}
+}
+
+// BenchmarkMinority runs with five healthy nodes, and with one frozen and one killed.
+func BenchmarkMinority(b *testing.B) {
+	for _, state := range []string{"healthy", "faulty"} {
+		b.Run(state, func(b *testing.B) {
+			addrs, servers := startServers(b, 5)
+			lock := ours(borrow(b, plainClients(b, addrs)))
+			testbed.Check(b, lock.cycle(freshName()))
+			if state == "faulty" {
+				servers[0].Freeze()
+				servers[1].Kill()
+			}
+			measureCycles(b, load, lock)
+			b.ReportMetric(float64(runtime.NumGoroutine()), "goroutines")
+			b.ReportMetric(float64(liveHeap())/1e6, "heap-MB")
+		})
+	}
+}
+
+func liveHeap() int64 {
+	runtime.GC()
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc)
+}
+
+// BenchmarkFar times acquires by 8 goroutines that arrive at random, through a
+// proxy with a round trip of 10 ms.
+func BenchmarkFar(b *testing.B) {
+	addrs, servers := startServers(b, 5)
+	for i, server := range servers {
+		link := testbed.NewLink(server.Dial)
+		link.Delay(10 * time.Millisecond)
+		b.Cleanup(link.Close)
+		var err error
+		addrs[i], err = link.Listen()
+		testbed.Check(b, err)
+	}
+	versus(b, "", func(b *testing.B, c contender) {
+		lock, acquires := c.connect(b, addrs), new(samples)
+		arrive := func() error {
+			time.Sleep(rand.N(20 * time.Millisecond))
+			unlock, err := acquires.timed(lock, freshName())
+			if err != nil {
+				return err
+			}
+			return unlock()
+		}
+		spread(80, 8, arrive)
+		acquires = new(samples)
+		b.ResetTimer()
+		spread(b.N, 8, arrive)
+		acquires.report(b, 50)
+	})
+}
+
+// BenchmarkHandOver times from the start of a release until another client that
+// was waiting has the lock.
+func BenchmarkHandOver(b *testing.B) {
+	addrs := benchNodes(b, 5)
+	versus(b, "", func(b *testing.B, c contender) {
+		locks, name := [2]locker{c.connect(b, addrs), c.connect(b, addrs)}, freshName()
+		unlock, err := locks[0](name)
+		testbed.Check(b, err)
+		var gaps samples
+		for i := 1; b.Loop(); i++ {
+			release := unlock
+			released := background(func() time.Time {
+				time.Sleep(20*time.Millisecond + rand.N(100*time.Millisecond))
+				defer func() { _ = release() }() // a failure shows as a long gap
+				return time.Now()
+			})
+			unlock, err = locks[i%2](name)
+			entered := time.Now()
+			testbed.Check(b, err)
+			gaps.add(entered.Sub(<-released))
+		}
+		gaps.report(b, 50)
+	})
+}
+
+// BenchmarkContention has 16 clients take turns on one name for 5 s, with 1 ms of
+// work and 5 ms between turns.
+func BenchmarkContention(b *testing.B) {
+	addrs := benchNodes(b, 5)
+	versus(b, "", func(b *testing.B, c contender) {
+		locks, turns, name := make([]locker, 16), make([]int, 16), freshName()
+		for i := range locks {
+			locks[i] = c.connect(b, addrs)
+			testbed.Check(b, locks[i].cycle(freshName()))
+		}
+		const span = 5 * time.Second
+		var waits samples
+		var total atomic.Int64
+		for b.Loop() {
+			end := time.Now().Add(span)
+			together(len(locks), func(i int) {
+				for ; time.Now().Before(end); time.Sleep(5 * time.Millisecond) {
+					if unlock, err := waits.timed(locks[i], name); err == nil {
+						time.Sleep(time.Millisecond)
+						if unlock() == nil && time.Now().Before(end) {
+							turns[i]++
+							total.Add(1)
+						}
+					}
+				}
 			})
 		}
+		waits.report(b, 99)
+		mean := float64(total.Load()) / float64(len(locks))
+		b.ReportMetric(float64(total.Load())/span.Seconds()/float64(b.N), "cycles/s")
+		b.ReportMetric(100*max(float64(slices.Max(turns))-mean, mean-float64(slices.Min(turns)))/mean, "%-off-share")
+	})
+}
+
+// BenchmarkWaiters counts script calls on each node: for a second of waiting, and
+// for each release while the waiters then pass the lock along.
+func BenchmarkWaiters(b *testing.B) {
+	addrs := benchNodes(b, 5)
+	for _, size := range []struct{ clients, goroutines int }{{1, 1}, {1, 10_000}, {20, 20}, {200, 200}} {
+		b.Run(fmt.Sprintf("clients=%d/goroutines=%d", size.clients, size.goroutines), func(b *testing.B) {
+			var scripts scriptCounter
+			locks := make([]locker, size.clients)
+			for i := range locks {
+				locks[i] = ours(borrow(b, scripts.on(plainClients(b, addrs))))
+			}
+			var waiting, passing int64
+			for b.Loop() {
+				name := freshName()
+				unlock, err := locks[0](name)
+				testbed.Check(b, err)
+				done := background(func() bool {
+					together(size.goroutines, func(i int) { testbed.Check(b, locks[i%size.clients].cycle(name)) })
+					return true
+				})
+				time.Sleep(time.Second)
+				scripts.Store(0)
+				time.Sleep(2 * time.Second)
+				waiting += scripts.Swap(0)
+				testbed.Check(b, unlock())
+				<-done
+				passing += scripts.Load()
+			}
+			b.ReportMetric(float64(waiting)/float64(5*2*b.N), "calls/s-waiting")
+			b.ReportMetric(float64(passing)/float64(5*size.goroutines*b.N), "calls/release")
+		})
+	}
+}
+
+// BenchmarkKinds runs each feature without contention.
+func BenchmarkKinds(b *testing.B) {
+	ctx, addrs := context.Background(), benchNodes(b, 5)
+	c := borrow(b, plainClients(b, addrs))
+	observed := borrow(b, plainClients(b, addrs), redlock.WithObserver(func(context.Context, redlock.Event) {}))
+	one := freshName()
+	for _, kind := range []struct {
+		name string
+		op   func() error
+	}{
+		{"plain", func() error { return ours(c).cycle(freshName()) }},
+		{"shared", func() error { return ours(c, redlock.Shared()).cycle(freshName()) }},
+		{"permits", func() error { return ours(c, redlock.WithPermits(10)).cycle(freshName()) }},
+		{"shared-one-name", func() error { return ours(c, redlock.Shared()).cycle(one) }},
+		{"permits-one-name", func() error { return ours(c, redlock.WithPermits(1000)).cycle(one) }},
+		{"observed", func() error { return ours(observed).cycle(freshName()) }},
+		{"do", func() error { return c.Do(ctx, freshName(), nothing) }},
+		{"claim", func() error { return c.Claim(ctx, freshName(), time.Second, nothing) }},
+		{"run-once", func() error {
+			return c.RunOnce(ctx, freshName(), time.Now(), nothing, redlock.WithRetention(time.Second))
+		}},
+		{"inspect", func() error { _, err := c.Inspect(ctx, one); return err }},
+		{"hand-off", func() error {
+			l, err := c.Lock(ctx, freshName())
+			if err != nil {
+				return err
+			}
+			handle, err := l.Detach(ctx, time.Minute)
+			if err != nil {
+				return err
+			}
+			if l, err = c.Resume(ctx, handle); err != nil {
+				return err
+			}
+			return l.Unlock(ctx)
+		}},
+	} {
+		b.Run(kind.name, func(b *testing.B) { measureRate(b, load, kind.op) })
+	}
+}
+
+// BenchmarkSizes varies the size of names, of metadata and of LockAll.
+func BenchmarkSizes(b *testing.B) {
+	c := borrow(b, plainClients(b, benchNodes(b, 5)))
+	for _, size := range []int{30, 300, 3000} {
+		padding := strings.Repeat("x", size)
+		b.Run(fmt.Sprint("name=", size), func(b *testing.B) {
+			measureRate(b, load, func() error { name := freshName(); return ours(c).cycle(name + padding[len(name):]) })
+		})
+		b.Run(fmt.Sprint("metadata=", size), func(b *testing.B) { measureCycles(b, load, ours(c, redlock.WithMetadata(padding))) })
+	}
+	for _, size := range []int{10, 100, 1000, 10_000} {
+		b.Run(fmt.Sprint("lock-all=", size), func(b *testing.B) {
+			names := numbered(freshName(), size)
+			measureRate(b, 1, func() error {
+				l, err := c.LockAll(b.Context(), names)
+				if err != nil {
+					return err
+				}
+				return l.Unlock(b.Context())
+			})
+		})
+	}
+}
+
+// BenchmarkNodes varies the number of nodes.
+func BenchmarkNodes(b *testing.B) {
+	for _, n := range []int{3, 5, 7, 9} {
+		addrs, _ := startServers(b, n)
+		b.Run(fmt.Sprint(n), func(b *testing.B) { measureCycles(b, load, ours(borrow(b, plainClients(b, addrs)))) })
+	}
+}
+
+// BenchmarkNames varies how many other names are held on the nodes.
+func BenchmarkNames(b *testing.B) {
+	addrs, _ := startServers(b, 5)
+	held := 0
+	for _, n := range []int{1000, 1_000_000} {
+		b.Run(fmt.Sprint(n), func(b *testing.B) {
+			c := borrow(b, plainClients(b, addrs))
+			kept := ours(c, redlock.WithMinHold(time.Hour))
+			held += int(spread(n-held, 512, func() error { return kept.cycle(freshName()) }))
+			measureCycles(b, load, ours(c))
+		})
+	}
+}
+
+// BenchmarkHold has one client hold 100,000 renewing locks for a minute.
+func BenchmarkHold(b *testing.B) {
+	addrs, _ := startServers(b, 5)
+	c := borrow(b, plainClients(b, addrs))
+	testbed.Check(b, ours(c).cycle(freshName()))
+	for b.Loop() {
+		locks := make([]*redlock.Lock, 100_000)
+		heap, idle := liveHeap(), runtime.NumGoroutine()
+		var next atomic.Int64
+		spread(len(locks), 512, func() error {
+			locks[next.Add(1)-1] = take(b, c, freshName())
+			return nil
+		})
+		goroutines, bytes := 0, int64(0)
+		for range 12 {
+			time.Sleep(5 * time.Second)
+			goroutines, bytes = max(goroutines, runtime.NumGoroutine()), max(bytes, liveHeap()-heap)
+		}
+		next.Store(0)
+		kept := spread(len(locks), 512, func() error { return locks[next.Add(1)-1].Unlock(b.Context()) })
+		b.ReportMetric(float64(int64(len(locks))-kept), "lost")
+		b.ReportMetric(float64(bytes)/float64(len(locks)), "B/lock")
+		b.ReportMetric(float64(goroutines-idle), "more-goroutines")
 	}
 }

@@ -182,3 +182,10 @@ func (s *samples) report(b *testing.B, percentile int) {
 	slices.Sort(s.all)
 	b.ReportMetric(s.all[(len(s.all)-1)*percentile/100].Seconds()*1000, fmt.Sprintf("p%d-ms", percentile))
 }
+
+// timed locks a name, and adds how long that took, also if it failed.
+func (s *samples) timed(lock locker, name string) (unlock func() error, err error) {
+	start := time.Now()
+	defer func() { s.add(time.Since(start)) }()
+	return lock(name)
+}

@@ -76,10 +76,7 @@ func (e *Error) Error() string {
 	if e.others > 0 {
 		text += fmt.Sprintf(" and %d more", e.others)
 	}
-	for _, err := range e.Unwrap() {
-		text += ": " + err.Error()
-	}
-	return text
+	return text + ": " + join(e.Unwrap(), ": ")
 }
 
 // Unwrap returns the context's error, the reason and the nodes' errors, as far
@@ -107,12 +104,14 @@ func (e *NodeError) Error() string {
 // Unwrap returns the cause.
 func (e *NodeError) Unwrap() error { return e.Err }
 
-func oneLine(errs []error) string {
+func oneLine(errs []error) string { return join(errs, "; ") }
+
+func join(errs []error, separator string) string {
 	texts := make([]string, len(errs))
 	for i, err := range errs {
 		texts[i] = err.Error()
 	}
-	return strings.Join(texts, "; ")
+	return strings.Join(texts, separator)
 }
 
 // about returns a copy of e that says which call it belongs to.

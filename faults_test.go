@@ -15,29 +15,24 @@ import (
 )
 
 func TestAMinorityCostsNothing(t *testing.T) {
-	t.Parallel()
-	for name, fault := range map[string]func(*testbed.Node){"refusing": cut, "silent": stall} {
-		t.Run(name, func(t *testing.T) {
-			testbed.Each(t, 3, func(t *testing.T, cl *testbed.Cluster) {
-				c := ready(t, cl)
-				fault(cl.Nodes[0])
-				for range 50 {
-					start := time.Now()
-					l := take(t, c, "x")
-					testbed.Check(t, l.Extend(t.Context(), time.Second))
-					refused(t, c, "x", redlock.ErrHeld)
-					unlock(t, l)
-					within(t, cl, start, 0)
-					time.Sleep(30 * time.Millisecond)
-				}
-				cl.Nodes[0].Heal()
-				awaitFree(t, cl.Nodes, "x")
-			})
-		})
-	}
+	faults := map[string]func(*testbed.Node){"refusing": cut, "silent": stall}
+	testbed.Table(t, 3, faults, func(t *testing.T, cl *testbed.Cluster, fault func(*testbed.Node)) {
+		c := ready(t, cl)
+		fault(cl.Nodes[0])
+		for range 50 {
+			start := time.Now()
+			l := take(t, c, "x")
+			testbed.Check(t, l.Extend(t.Context(), time.Second))
+			refused(t, c, "x", redlock.ErrHeld)
+			unlock(t, l)
+			within(t, cl, start, 0)
+			time.Sleep(30 * time.Millisecond)
+		}
+		cl.Nodes[0].Heal()
+		awaitFree(t, cl.Nodes, "x")
+	})
 }
 
-// Not parallel, as it counts the goroutines of the whole process.
 func TestSilentNodeIsBoundedWhateverTheClientsOptions(t *testing.T) {
 	testbed.Virtual(t, 3, func(t *testing.T, cl *testbed.Cluster) {
 		nodes := make([]*redis.Client, 3)
@@ -85,7 +80,6 @@ func TestFrozenNodesRunAnOldAcquireAndThenItsRelease(t *testing.T) {
 }
 
 func TestAcquireThatArrivesAfterItsReleaseIsRefused(t *testing.T) {
-	t.Parallel()
 	testbed.Virtual(t, 3, func(t *testing.T, cl *testbed.Cluster) {
 		c := ready(t, cl)
 		cl.Nodes[0].Delay(6 * time.Second)
@@ -149,7 +143,7 @@ func TestVotesAfterTheTTLAreRefusedAndCleanedUp(t *testing.T) {
 		c := ready(t, cl, redlock.WithNodeTimeout(patience))
 		each(cl.Nodes, func(n *testbed.Node) { n.Delay(400 * time.Millisecond) })
 		// The minimum hold would keep the keys, were they not released.
-		err := refused(t, c, "x", redlock.ErrNoQuorum, redlock.WithTTL(300*time.Millisecond), redlock.WithMinHold(time.Hour))
+		err := refusal(t, c, "x", redlock.ErrNoQuorum, redlock.WithTTL(300*time.Millisecond), redlock.WithMinHold(time.Hour))
 		wantText(t, err, "too late")
 		awaitFree(t, cl.Nodes, "x")
 	})
@@ -174,7 +168,7 @@ func TestForbiddenNameFailsAlone(t *testing.T) {
 	c := connect(t, cl, redlock.WithNodeTimeout(patience))
 	together(100, func(i int) {
 		if i%10 == 0 {
-			wantText(t, refused(t, c, freshName(), redlock.ErrNoQuorum), "NOPERM")
+			wantText(t, refusal(t, c, freshName(), redlock.ErrNoQuorum), "NOPERM")
 		} else {
 			unlock(t, take(t, c, "ok"+freshName()))
 		}
@@ -214,7 +208,7 @@ func TestNodeErrorsAreNeverHeld(t *testing.T) {
 			cl := testbed.Real(t, 1)
 			c := ready(t, cl, redlock.WithNodeTimeout(patience))
 			fault(t, cl.Nodes[0])
-			err := refused(t, c, "x", redlock.ErrNoQuorum)
+			err := refusal(t, c, "x", redlock.ErrNoQuorum)
 			if wantText(t, err, cl.Nodes[0].Addr, want); strings.Contains(err.Error(), testbed.Password) {
 				t.Fatalf("%v shows the password", err)
 			}
@@ -232,7 +226,7 @@ func TestNodeErrorsAreNeverHeld(t *testing.T) {
 		n.Process.Kill()
 		n.Process.Launch()
 		testbed.Eventually(t, "the node is loading", func() bool {
-			return strings.Contains(refused(t, c, "x", redlock.ErrNoQuorum).Error(), "LOADING")
+			return strings.Contains(refusal(t, c, "x", redlock.ErrNoQuorum).Error(), "LOADING")
 		})
 	})
 }

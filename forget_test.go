@@ -101,7 +101,7 @@ func TestNodeThatForgotDoesNotVote(t *testing.T) {
 			time.Sleep(oldAge)
 			l := bareMajority(t, cl, window)
 			loss.lose(t, cl.Nodes[2])
-			refusedWhileHeld(t, connect(t, cl, window), l)
+			_ = refusedWhileHeld(t, connect(t, cl, window), l)
 			awaitFree(t, cl.Nodes[3:], "x")
 			wantText(t, refusedWhileHeld(t, old, l), cl.Nodes[2].Addr, "sitting out for another", loss.says)
 
@@ -154,7 +154,7 @@ func TestPromotedReplicaDoesNotVote(t *testing.T) {
 }
 
 func TestLockSurvivesARollingRestart(t *testing.T) {
-	eachKind(t, 3, func(t *testing.T, cl *testbed.Cluster, take taker) {
+	testbed.Table(t, 3, kinds, func(t *testing.T, cl *testbed.Cluster, take taker) {
 		window := redlock.WithRestartWindow(3 * time.Second)
 		c := ready(t, cl, window)
 		l := take(t, c, redlock.WithTTL(3*time.Second))
@@ -203,7 +203,6 @@ func TestSimultaneousFirstCallsAllSucceed(t *testing.T) {
 }
 
 func TestClientAdmitsNodesOnARosterThatItSees(t *testing.T) {
-	t.Parallel()
 	testbed.Virtual(t, 3, func(t *testing.T, cl *testbed.Cluster) {
 		// The founder reaches one node with its roster, and no more.
 		nodes, links := cl.LinkedClients()
@@ -228,12 +227,12 @@ func TestSetWithAPastIsNotFoundedAgain(t *testing.T) {
 		c := ready(t, cl)
 		flush(t, cl.Nodes[:2]...)
 		cl.Nodes[2].Delay(200 * time.Millisecond)
-		err := refused(t, connect(t, cl, redlock.WithNodeTimeout(patience)), "x", redlock.ErrNoQuorum)
+		err := refusal(t, connect(t, cl, redlock.WithNodeTimeout(patience)), "x", redlock.ErrNoQuorum)
 		wantText(t, err, cl.Nodes[0].Addr, cl.Nodes[1].Addr, "sitting out")
 
 		// A client's own memory counts as a past too.
 		flush(t, cl.Nodes...)
-		wantText(t, refused(t, c, "x", redlock.ErrNoQuorum), "sitting out")
+		wantText(t, refusal(t, c, "x", redlock.ErrNoQuorum), "sitting out")
 	})
 }
 
@@ -254,7 +253,6 @@ func TestNodesThatChangeBetweenProbesAreNotFounded(t *testing.T) {
 }
 
 func TestShortDeadlinesStillFoundASetWithASilentNode(t *testing.T) {
-	t.Parallel()
 	testbed.Virtual(t, 3, func(t *testing.T, cl *testbed.Cluster) {
 		cl.Nodes[0].Stall()
 		c := connect(t, cl)
@@ -294,7 +292,6 @@ func TestWindowZeroTurnsTheGuardOff(t *testing.T) {
 }
 
 func TestLongTTLIsTrustedOneWindowAtATime(t *testing.T) {
-	t.Parallel()
 	testbed.Virtual(t, 3, func(t *testing.T, cl *testbed.Cluster) {
 		c := ready(t, cl)
 		start := time.Now()
@@ -319,7 +316,6 @@ func TestLongTTLIsTrustedOneWindowAtATime(t *testing.T) {
 // holder instead. The holder stops reaching the third node, where its key runs
 // out, and the rival's request arrives there after a delay.
 func TestForgottenVoteCannotMakeASecondHolder(t *testing.T) {
-	t.Parallel()
 	for name, c := range map[string]struct{ ttl, delay time.Duration }{
 		"the vote expires":          {ttl: 6 * time.Second, delay: 6500 * time.Millisecond},
 		"the node does not confirm": {ttl: time.Second, delay: 1500 * time.Millisecond},
@@ -331,7 +327,7 @@ func TestForgottenVoteCannotMakeASecondHolder(t *testing.T) {
 				rivalNodes, rivalLinks := cl.LinkedClients()
 				rival := borrow(t, rivalNodes, redlock.WithNodeTimeout(10*time.Second))
 				warm(t, cl, rival)
-				squat(t, cl.Nodes[:1], "x", time.Minute)
+				squat(t, cl.Nodes[:1], "x")
 				l := take(t, borrow(t, holderNodes), "x", redlock.WithTTL(c.ttl))
 				time.Sleep(time.Millisecond)
 				erase(t, cl.Nodes[:1], "x")
@@ -367,7 +363,7 @@ func TestOneServerIsOneVote(t *testing.T) {
 			c := borrow(t, append(cl.Clients(), cl.Client(alias)))
 			unlock(t, await(t, c, "x"))
 			cl.Nodes[1].Cut()
-			err := refused(t, c, "x", redlock.ErrNoQuorum)
+			err := refusal(t, c, "x", redlock.ErrNoQuorum)
 			wantText(t, err, "same server as", alias.Addr, cl.Nodes[0].Addr)
 			cl.Nodes[1].Heal()
 			testbed.Check(t, c.Close())

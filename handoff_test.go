@@ -6,6 +6,7 @@ import (
 	"errors"
 	"hash/crc32"
 	"reflect"
+	"slices"
 	"testing"
 	"time"
 
@@ -42,7 +43,7 @@ func FuzzParseHandle(f *testing.F) {
 	f.Add(body[:len(body)-crc32.Size])
 	f.Fuzz(func(t *testing.T, data []byte) {
 		// With a right checksum, the input gets past the first check.
-		sealed := binary.BigEndian.AppendUint32(data[:len(data):len(data)], crc32.ChecksumIEEE(data))
+		sealed := binary.BigEndian.AppendUint32(slices.Clip(data), crc32.ChecksumIEEE(data))
 		for _, text := range []string{string(data), handlePrefix + base64.RawURLEncoding.EncodeToString(sealed)} {
 			h, err := parseHandle(text)
 			if err != nil {

@@ -30,7 +30,7 @@ func borrow(tb testing.TB, nodes []*redis.Client, opts ...redlock.Option) *redlo
 
 func TestMain(m *testing.M) {
 	// Tests on real servers mostly wait for leases to run out.
-	_ = flag.Set("test.parallel", "8")
+	_ = flag.Set("test.parallel", "16")
 	redis.SetLogger(&logging.VoidLogger{})
 	goleak.VerifyTestMain(m)
 }
@@ -115,8 +115,14 @@ func wantText(tb testing.TB, err error, parts ...string) {
 	}
 }
 
-// refused checks that TryLock fails for the given reason, and returns the error.
-func refused(tb testing.TB, c *redlock.Client, name string, want error, opts ...redlock.LockOption) error {
+// refused checks that TryLock fails for the given reason.
+func refused(tb testing.TB, c *redlock.Client, name string, want error, opts ...redlock.LockOption) {
+	tb.Helper()
+	_ = refusal(tb, c, name, want, opts...)
+}
+
+// refusal is refused, and returns the error.
+func refusal(tb testing.TB, c *redlock.Client, name string, want error, opts ...redlock.LockOption) error {
 	tb.Helper()
 	_, err := c.TryLock(tb.Context(), name, opts...)
 	wantErr(tb, err, want)
@@ -195,10 +201,10 @@ func awaitClean(tb testing.TB, cl *testbed.Cluster) {
 }
 
 // squat puts a foreign lock on some nodes.
-func squat(tb testing.TB, nodes []*testbed.Node, key string, ttl time.Duration) {
+func squat(tb testing.TB, nodes []*testbed.Node, key string) {
 	tb.Helper()
 	for _, node := range nodes {
-		testbed.Check(tb, node.Admin.Set(tb.Context(), key, "foreign", ttl).Err())
+		testbed.Check(tb, node.Admin.Set(tb.Context(), key, "foreign", time.Minute).Err())
 	}
 }
 

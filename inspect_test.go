@@ -33,7 +33,7 @@ func TestInspectShowsTheHolderOrSaysThatItCannotTell(t *testing.T) {
 			t.Fatalf("got %+v", h)
 		}
 
-		squat(t, cl.Nodes, "theirs", time.Minute)
+		squat(t, cl.Nodes, "theirs")
 		if h := holders(t, c, "theirs"); len(h) != 1 || !h[0].Foreign || h[0].Metadata != "" {
 			t.Fatalf("got %+v, want a foreign holder", h)
 		}
@@ -111,7 +111,7 @@ func TestListFindsOurLocksOnly(t *testing.T) {
 		take(t, c, "job:a", redlock.Shared())
 		take(t, c, "job:a", redlock.Shared())
 		take(t, odd, "other")
-		squat(t, cl.Nodes, "job:cached", time.Minute)
+		squat(t, cl.Nodes, "job:cached")
 		cl.Nodes[0].Cut()
 
 		for _, list := range []struct {

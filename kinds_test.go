@@ -92,7 +92,6 @@ func TestOverlappingSetsDoNotDeadlock(t *testing.T) {
 }
 
 func TestLockAllIsNotStarvedByNamesThatAreNeverFreeTogether(t *testing.T) {
-	t.Parallel()
 	testbed.Virtual(t, 3, func(t *testing.T, cl *testbed.Cluster) {
 		ctx, stop := context.WithCancel(t.Context())
 		var hogs []<-chan error
@@ -281,8 +280,8 @@ func TestDifferentKindsExcludeEachOther(t *testing.T) {
 	})
 }
 
-// kinds has a way to take each kind of lock. A reader or a permit is stored in
-// another way once it has had company.
+// kinds has a way to take each kind of lock on "x". A reader or a permit is stored
+// in another way once it has had company.
 var kinds = map[string]taker{
 	"plain": func(tb testing.TB, c *redlock.Client, opts ...redlock.LockOption) *redlock.Lock {
 		return await(tb, c, "x", opts...)
@@ -305,19 +304,8 @@ var kinds = map[string]taker{
 
 type taker = func(testing.TB, *redlock.Client, ...redlock.LockOption) *redlock.Lock
 
-// eachKind runs test for every kind of lock on the name "x".
-func eachKind(t *testing.T, n int, test func(*testing.T, *testbed.Cluster, taker)) {
-	t.Helper()
-	t.Parallel()
-	for kind, take := range kinds {
-		t.Run(kind, func(t *testing.T) {
-			testbed.Each(t, n, func(t *testing.T, cl *testbed.Cluster) { test(t, cl, take) })
-		})
-	}
-}
-
 func TestEveryKindRenewsAndLearnsOfLoss(t *testing.T) {
-	eachKind(t, 3, func(t *testing.T, cl *testbed.Cluster, take taker) {
+	testbed.Table(t, 3, kinds, func(t *testing.T, cl *testbed.Cluster, take taker) {
 		c := ready(t, cl)
 		l := take(t, c, redlock.WithTTL(1500*time.Millisecond))
 		time.Sleep(2 * time.Second)
@@ -329,7 +317,7 @@ func TestEveryKindRenewsAndLearnsOfLoss(t *testing.T) {
 }
 
 func TestHandleIsResumedOnce(t *testing.T) {
-	eachKind(t, 3, func(t *testing.T, cl *testbed.Cluster, take taker) {
+	testbed.Table(t, 3, kinds, func(t *testing.T, cl *testbed.Cluster, take taker) {
 		a, b := ready(t, cl), ready(t, cl)
 		l := take(t, a)
 		handle, err := l.Detach(t.Context(), time.Hour)

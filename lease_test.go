@@ -13,7 +13,6 @@ import (
 )
 
 func TestValidityIsTTLLessElapsedAndDrift(t *testing.T) {
-	t.Parallel()
 	testbed.Virtual(t, 3, func(t *testing.T, cl *testbed.Cluster) {
 		for drift, want := range map[float64]time.Duration{0.01: 9868 * time.Millisecond, 0.1: 8968 * time.Millisecond} {
 			c := ready(t, cl, redlock.WithDrift(drift))
@@ -32,30 +31,26 @@ func TestValidityIsTTLLessElapsedAndDrift(t *testing.T) {
 }
 
 func TestLockRidesOutAnOutage(t *testing.T) {
-	t.Parallel()
-	for name, fault := range map[string]func(*testbed.Node){"cut": cut, "swallowed": (*testbed.Node).Swallow} {
-		t.Run(name, func(t *testing.T) {
-			testbed.Each(t, 3, func(t *testing.T, cl *testbed.Cluster) {
-				var seen events
-				c := ready(t, cl, seen.observer())
-				l := take(t, c, "x", redlock.WithTTL(3*time.Second))
-				time.Sleep(900 * time.Millisecond)
-				each(cl.Nodes, fault)
-				time.Sleep(700 * time.Millisecond)
-				each(cl.Nodes, heal)
-				time.Sleep(8400 * time.Millisecond)
-				stillHeld(t, l)
-				refused(t, c, "x", redlock.ErrHeld)
-				if lost := seen.of(redlock.Lost); len(lost) > 0 {
-					t.Fatal(lost[0].Err)
-				}
-			})
-		})
-	}
+	faults := map[string]func(*testbed.Node){"cut": cut, "swallowed": (*testbed.Node).Swallow}
+	testbed.Table(t, 3, faults, func(t *testing.T, cl *testbed.Cluster, fault func(*testbed.Node)) {
+		var seen events
+		c := ready(t, cl, seen.observer())
+		l := take(t, c, "x", redlock.WithTTL(3*time.Second))
+		time.Sleep(900 * time.Millisecond)
+		each(cl.Nodes, fault)
+		time.Sleep(700 * time.Millisecond)
+		each(cl.Nodes, heal)
+		time.Sleep(8400 * time.Millisecond)
+		stillHeld(t, l)
+		refused(t, c, "x", redlock.ErrHeld)
+		if lost := seen.of(redlock.Lost); len(lost) > 0 {
+			t.Fatal(lost[0].Err)
+		}
+	})
 }
 
 func TestHolderKnowsBeforeARivalEnters(t *testing.T) {
-	eachKind(t, 3, func(t *testing.T, cl *testbed.Cluster, take taker) {
+	testbed.Table(t, 3, kinds, func(t *testing.T, cl *testbed.Cluster, take taker) {
 		rival := ready(t, cl)
 		nodes, links := cl.LinkedClients()
 		l := take(t, borrow(t, nodes), redlock.WithTTL(2*time.Second))
@@ -89,9 +84,9 @@ func TestHolderKnowsBeforeARivalEnters(t *testing.T) {
 }
 
 func TestRenewalSurvivesANodeAndSpreadsToOthers(t *testing.T) {
-	eachKind(t, 5, func(t *testing.T, cl *testbed.Cluster, take taker) {
+	testbed.Table(t, 5, kinds, func(t *testing.T, cl *testbed.Cluster, take taker) {
 		c := ready(t, cl)
-		squat(t, cl.Nodes[3:], "x", time.Minute)
+		squat(t, cl.Nodes[3:], "x")
 		l := take(t, c, redlock.WithTTL(2*time.Second))
 		erase(t, cl.Nodes[3:], "x")
 		cl.Nodes[0].Cut()
@@ -120,7 +115,7 @@ func TestLostLockIsNotWrittenBack(t *testing.T) {
 }
 
 func TestExtendNeverShortensOnTheNodes(t *testing.T) {
-	eachKind(t, 3, func(t *testing.T, cl *testbed.Cluster, take taker) {
+	testbed.Table(t, 3, kinds, func(t *testing.T, cl *testbed.Cluster, take taker) {
 		c := ready(t, cl)
 		l := take(t, c, redlock.WithoutRenewal())
 		testbed.Check(t, l.Extend(t.Context(), 25*time.Second))
@@ -205,7 +200,7 @@ func TestMaxHoldEndsWorkThatNeverReturns(t *testing.T) {
 }
 
 func TestMinHoldOutlivesUnlockAndTheProcess(t *testing.T) {
-	eachKind(t, 3, func(t *testing.T, cl *testbed.Cluster, take taker) {
+	testbed.Table(t, 3, kinds, func(t *testing.T, cl *testbed.Cluster, take taker) {
 		c, rival := ready(t, cl), ready(t, cl)
 		start := time.Now()
 		l := take(t, c, redlock.WithMinHold(2*time.Second), redlock.WithTTL(time.Minute))
@@ -222,7 +217,6 @@ func TestMinHoldOutlivesUnlockAndTheProcess(t *testing.T) {
 	})
 }
 
-// Not parallel, as it counts the goroutines of the whole process.
 func TestHeldLocksNeedNoGoroutines(t *testing.T) {
 	testbed.Virtual(t, 3, func(t *testing.T, cl *testbed.Cluster) {
 		c := ready(t, cl)
@@ -239,7 +233,6 @@ func TestHeldLocksNeedNoGoroutines(t *testing.T) {
 }
 
 func TestErrReadsTheClockWhenTimersAreLate(t *testing.T) {
-	t.Parallel()
 	testbed.Virtual(t, 3, func(t *testing.T, cl *testbed.Cluster) {
 		c := ready(t, cl)
 		err := c.Do(t.Context(), "outer", func(outer context.Context) error {

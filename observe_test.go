@@ -10,7 +10,6 @@ import (
 )
 
 func TestObserverIsToldOfALocksLife(t *testing.T) {
-	t.Parallel()
 	testbed.Virtual(t, 3, func(t *testing.T, cl *testbed.Cluster) {
 		var seen events
 		c := connect(t, cl, seen.observer())
@@ -53,7 +52,6 @@ func TestObserverIsToldOfALocksLife(t *testing.T) {
 }
 
 func TestStuckObserverDelaysNeitherRenewalNorLoss(t *testing.T) {
-	t.Parallel()
 	testbed.Virtual(t, 3, func(t *testing.T, cl *testbed.Cluster) {
 		c := ready(t, cl, redlock.WithObserver(func(_ context.Context, e redlock.Event) {
 			if e.Kind == redlock.Renewed {

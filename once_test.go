@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/redlock/redlock"
 	"github.com/redlock/redlock/internal/testbed"
 )
@@ -71,7 +73,6 @@ func TestClaimThatEndsInAnOutageIsStillRecorded(t *testing.T) {
 }
 
 func TestOneSurvivingCopyVetoesLongAfterTheRestartWindow(t *testing.T) {
-	t.Parallel()
 	testbed.Virtual(t, 3, func(t *testing.T, cl *testbed.Cluster) {
 		c, ctx, tick := ready(t, cl), t.Context(), time.Now()
 		testbed.Check(t, c.Claim(ctx, "order", time.Hour, nothing))
@@ -192,7 +193,6 @@ func TestAlreadyRanDiffersFromStillRunning(t *testing.T) {
 }
 
 func TestTicksAreRememberedForTheirRetention(t *testing.T) {
-	t.Parallel()
 	testbed.Virtual(t, 3, func(t *testing.T, cl *testbed.Cluster) {
 		c, tick, hour := ready(t, cl), time.Now(), redlock.WithRetention(time.Hour)
 		testbed.Check(t, c.RunOnce(t.Context(), "job", tick, nothing, hour))
@@ -206,16 +206,23 @@ func TestTicksAreRememberedForTheirRetention(t *testing.T) {
 }
 
 func TestOldestTicksAreDroppedButStayRun(t *testing.T) {
-	t.Parallel()
-	cl := testbed.Real(t, 1)
-	c, first := ready(t, cl), time.Now()
-	for i := range 1100 {
-		testbed.Check(t, c.RunOnce(t.Context(), "job", first.Add(time.Duration(i)*time.Microsecond), nothing))
-	}
-	wantErr(t, c.RunOnce(t.Context(), "job", first, mustNotRun(t)), redlock.ErrDuplicate)
-	if n := cl.Nodes[0].Admin.ZCard(t.Context(), "__redlock__:ticks:job").Val(); n != 1024 {
-		t.Fatalf("%d ticks are kept", n)
-	}
+	testbed.Each(t, 1, func(t *testing.T, cl *testbed.Cluster) {
+		const key = "__redlock__:ticks:job"
+		c, admin, first := ready(t, cl), cl.Nodes[0].Admin, time.Now()
+		testbed.Check(t, c.RunOnce(t.Context(), "job", first, nothing))
+		later := make([]redis.Z, 1023)
+		for i := range later {
+			tick := first.UnixMicro() + int64(i) + 1
+			later[i] = redis.Z{Score: float64(tick), Member: tick}
+		}
+		testbed.Check(t, admin.ZAdd(t.Context(), key, later...).Err())
+
+		testbed.Check(t, c.RunOnce(t.Context(), "job", first.Add(time.Second), nothing))
+		wantErr(t, c.RunOnce(t.Context(), "job", first, mustNotRun(t)), redlock.ErrDuplicate)
+		if n := admin.ZCard(t.Context(), key).Val(); n != 1024 {
+			t.Fatalf("%d ticks are kept", n)
+		}
+	})
 }
 
 func TestLeaderCampaignsAgainAfterALossAndResignsOtherwise(t *testing.T) {

@@ -50,7 +50,7 @@ func TestOpenVerifiesTLS(t *testing.T) {
 	t.Parallel()
 	p, config := testbed.StartTLSProcess(t)
 	slow := redlock.WithNodeTimeout(patience)
-	err := refused(t, open(t, []string{"rediss://" + p.Addr}, slow), "x", redlock.ErrNoQuorum)
+	err := refusal(t, open(t, []string{"rediss://" + p.Addr}, slow), "x", redlock.ErrNoQuorum)
 	if _, ok := errors.AsType[x509.UnknownAuthorityError](err); !ok {
 		t.Fatalf("got %v, want an unknown authority", err)
 	}
@@ -113,7 +113,7 @@ func TestOpenRefusesBadNodesWithoutShowingPasswords(t *testing.T) {
 func TestEchoedPasswordIsHidden(t *testing.T) {
 	t.Parallel()
 	p := testbed.StartProcess(t, "--rename-command", "AUTH", "", "--rename-command", "HELLO", "")
-	err := refused(t, open(t, []string{"redis://:hunter2@" + p.Addr}, redlock.WithNodeTimeout(patience)), "x", redlock.ErrNoQuorum)
+	err := refusal(t, open(t, []string{"redis://:hunter2@" + p.Addr}, redlock.WithNodeTimeout(patience)), "x", redlock.ErrNoQuorum)
 	if wantText(t, err, "unknown command"); strings.Contains(err.Error(), "hunter2") {
 		t.Fatalf("%v shows the password", err)
 	}
@@ -125,7 +125,7 @@ func TestOwnedClientUsesAReturnedNodeAtOnce(t *testing.T) {
 	c := open(t, []string{p.Addr}, redlock.WithRestartWindow(0), redlock.WithNodeTimeout(patience))
 	p.Kill()
 	for range 40 { // more failed dials than it takes go-redis to stop trying
-		wantText(t, refused(t, c, "x", redlock.ErrNoQuorum), "connection refused")
+		wantText(t, refusal(t, c, "x", redlock.ErrNoQuorum), "connection refused")
 	}
 	p.Start()
 	take(t, c, "x")

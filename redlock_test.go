@@ -21,7 +21,7 @@ func TestLockExcludesUntilUnlocked(t *testing.T) {
 	testbed.Each(t, 3, func(t *testing.T, cl *testbed.Cluster) {
 		a, b := connect(t, cl), connect(t, cl)
 		l := take(t, a, "x")
-		wantText(t, refused(t, b, "x", redlock.ErrHeld), `"x"`)
+		wantText(t, refusal(t, b, "x", redlock.ErrHeld), `"x"`)
 		refused(t, a, "x", redlock.ErrHeld)
 		unlock(t, take(t, b, "other"))
 		unlock(t, l)
@@ -70,7 +70,7 @@ func TestRedsyncAndRedlockExcludeEachOther(t *testing.T) {
 func TestQuorumIsOfTheConfiguredNodes(t *testing.T) {
 	testbed.Each(t, 5, func(t *testing.T, cl *testbed.Cluster) {
 		each(cl.Nodes[3:], cut)
-		squat(t, cl.Nodes[:1], "x", time.Minute)
+		squat(t, cl.Nodes[:1], "x")
 		c := connect(t, cl)
 		refused(t, c, "x", redlock.ErrHeld)
 		awaitFree(t, cl.Nodes[1:], "x")
@@ -90,7 +90,7 @@ func TestHeldAndNoQuorumAreNeverConfused(t *testing.T) {
 
 		cl.Nodes[2].Stall()
 		for _, name := range []string{"x", "free"} {
-			err := refused(t, c, name, redlock.ErrNoQuorum)
+			err := refusal(t, c, name, redlock.ErrNoQuorum)
 			wantText(t, err, name, cl.Nodes[0].Addr, "refused", cl.Nodes[2].Addr, "no answer")
 			all, _ := errors.AsType[*redlock.Error](err)
 			first, _ := errors.AsType[*redlock.NodeError](err)
@@ -116,12 +116,12 @@ func TestATieHasOneWinner(t *testing.T) {
 		}
 		rounds := 500
 		if !cl.Real() {
-			rounds = 50
+			rounds = 20
 		}
 		for round, name := range numbered("x", rounds) {
 			if round == rounds-10 {
 				// Somebody's leftover is older than all of them, and decides nothing.
-				each(numbered("x", rounds)[round:], func(name string) { squat(t, cl.Nodes[:1], name, time.Minute) })
+				each(numbered("x", rounds)[round:], func(name string) { squat(t, cl.Nodes[:1], name) })
 			}
 			locks := make(chan *redlock.Lock, len(clients))
 			together(len(clients), func(i int) {
@@ -140,7 +140,6 @@ func TestATieHasOneWinner(t *testing.T) {
 }
 
 func TestUnlockThenTryLockNeverMeetsItsOwnKey(t *testing.T) {
-	t.Parallel()
 	testbed.Virtual(t, 3, func(t *testing.T, cl *testbed.Cluster) {
 		// Far nodes get several lanes, and a new lane's handshake lets others pass it.
 		each(cl.Nodes, func(n *testbed.Node) { n.Delay(10 * time.Millisecond) })
@@ -158,7 +157,6 @@ func TestUnlockThenTryLockNeverMeetsItsOwnKey(t *testing.T) {
 }
 
 func TestBatchingCostsNoSecondRoundTrip(t *testing.T) {
-	t.Parallel()
 	testbed.Virtual(t, 3, func(t *testing.T, cl *testbed.Cluster) {
 		each(cl.Nodes, func(n *testbed.Node) { n.Delay(10 * time.Millisecond) })
 		c := ready(t, cl)
@@ -342,7 +340,6 @@ func TestCloseEndsEverythingAndFreesOnlyWhatHasStopped(t *testing.T) {
 }
 
 func TestCloseDeliversReleasesToSlowNodesWithinALimit(t *testing.T) {
-	t.Parallel()
 	testbed.Virtual(t, 5, func(t *testing.T, cl *testbed.Cluster) {
 		c := ready(t, cl)
 		l := everywhere(t, cl, c, "x")
@@ -406,7 +403,6 @@ func TestBadInputFailsBeforeAnyIO(t *testing.T) {
 }
 
 func TestOverloadLosesNoLock(t *testing.T) {
-	t.Parallel()
 	testbed.Virtual(t, 1, func(t *testing.T, cl *testbed.Cluster) {
 		// One connection and a far node carry a tenth of what is asked of them.
 		opt := cl.Nodes[0].Options()

@@ -54,7 +54,6 @@ func TestWaitersEnterInOrderAndAtOnce(t *testing.T) {
 }
 
 func TestGoroutinesOfOneClientEnterInOrder(t *testing.T) {
-	t.Parallel()
 	testbed.Virtual(t, 3, func(t *testing.T, cl *testbed.Cluster) {
 		c := ready(t, cl)
 		l := take(t, c, "x")
@@ -75,7 +74,6 @@ func TestGoroutinesOfOneClientEnterInOrder(t *testing.T) {
 }
 
 func TestTenThousandGoroutinesCostWhatOneDoes(t *testing.T) {
-	t.Parallel()
 	testbed.Virtual(t, 3, func(t *testing.T, cl *testbed.Cluster) {
 		everywhere(t, cl, ready(t, cl), "x")
 		cost := func(goroutines int) int64 {
@@ -96,7 +94,6 @@ func TestTenThousandGoroutinesCostWhatOneDoes(t *testing.T) {
 }
 
 func TestReleaseCausesNoStampede(t *testing.T) {
-	t.Parallel()
 	testbed.Virtual(t, 3, func(t *testing.T, cl *testbed.Cluster) {
 		var scripts scriptCounter
 		l := everywhere(t, cl, ready(t, cl), "x")
@@ -230,36 +227,32 @@ func TestWaitersGetThroughWithoutMessages(t *testing.T) {
 }
 
 func TestQueueMovesPastWaitersThatCannotEnter(t *testing.T) {
-	t.Parallel()
-	for name, fault := range map[string]func([]*testbed.Link){
+	faults := map[string]func([]*testbed.Link){
 		"killed":         func(links []*testbed.Link) { each(links, (*testbed.Link).Cut) },
 		"frozen":         func(links []*testbed.Link) { each(links, (*testbed.Link).Swallow) },
 		"sees one node":  func(links []*testbed.Link) { each(links[1:], (*testbed.Link).Cut) },
 		"hears one node": func(links []*testbed.Link) { each(links[1:], (*testbed.Link).Swallow) },
-	} {
-		t.Run(name, func(t *testing.T) {
-			testbed.Each(t, 3, func(t *testing.T, cl *testbed.Cluster) {
-				l := everywhere(t, cl, ready(t, cl), "x")
-				var all [][]*testbed.Link
-				for i := range 5 {
-					nodes, links := cl.LinkedClients()
-					c := borrow(t, nodes)
-					all = append(all, links)
-					background(func() error { _, err := c.Lock(t.Context(), "x"); return err })
-					awaitQueue(t, cl.Nodes, i+1)
-				}
-				turn := waiter(t, ready(t, cl))
-				awaitQueue(t, cl.Nodes, 6)
-
-				each(all, fault)
-				start := time.Now()
-				unlock(t, l)
-				receive(t, turn)
-				within(t, cl, start, time.Second)
-				each(slices.Concat(all...), (*testbed.Link).Cut)
-			})
-		})
 	}
+	testbed.Table(t, 3, faults, func(t *testing.T, cl *testbed.Cluster, fault func([]*testbed.Link)) {
+		l := everywhere(t, cl, ready(t, cl), "x")
+		var all [][]*testbed.Link
+		for i := range 5 {
+			nodes, links := cl.LinkedClients()
+			c := borrow(t, nodes)
+			all = append(all, links)
+			background(func() error { _, err := c.Lock(t.Context(), "x"); return err })
+			awaitQueue(t, cl.Nodes, i+1)
+		}
+		turn := waiter(t, ready(t, cl))
+		awaitQueue(t, cl.Nodes, 6)
+
+		each(all, fault)
+		start := time.Now()
+		unlock(t, l)
+		receive(t, turn)
+		within(t, cl, start, time.Second)
+		each(slices.Concat(all...), (*testbed.Link).Cut)
+	})
 }
 
 func TestWaitOutlastsAnOutageThatIsObserved(t *testing.T) {
@@ -280,7 +273,6 @@ func TestWaitOutlastsAnOutageThatIsObserved(t *testing.T) {
 }
 
 func TestOnlyWaitersSubscribe(t *testing.T) {
-	t.Parallel()
 	testbed.Virtual(t, 3, func(t *testing.T, cl *testbed.Cluster) {
 		c := ready(t, cl)
 		wantChannels := func(want int) {

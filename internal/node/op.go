@@ -157,7 +157,7 @@ type Server struct {
 	// Memory is how far back the server remembers everything.
 	Memory time.Duration
 	// Out is set while the server sits out.
-	Out *SittingOut
+	Out *SittingOutError
 }
 
 // Is reports whether two replies came from one server.
@@ -165,13 +165,13 @@ func (s *Server) Is(other *Server) bool {
 	return s.Incarnation == other.Incarnation || s.RunID != "" && s.RunID == other.RunID
 }
 
-// SittingOut is why a node that lost data does not vote.
-type SittingOut struct {
+// SittingOutError is why a node that lost data does not vote.
+type SittingOutError struct {
 	Cause string
 	Left  time.Duration
 }
 
-func (e *SittingOut) Error() string {
+func (e *SittingOutError) Error() string {
 	return fmt.Sprintf("sitting out for another %v because it %s", e.Left, e.Cause)
 }
 

@@ -129,7 +129,8 @@ func (c *command) encode(calls []*Call, sender, roster *string) {
 		}
 	}
 
-	args := append(c.args[:0], "evalsha", &scriptHash, nil, sender, &queuesKey)
+	args := c.args[:0]
+	args = append(args, "evalsha", &scriptHash, nil, sender, &queuesKey)
 	stripes := 0
 	for _, call := range c.ordered {
 		names := call.op.names()
@@ -241,7 +242,7 @@ func (c *command) server(reply fields) *Server {
 		s.Memory = Forever
 	}
 	if cause := at[string](reply, 2); cause != "" {
-		s.Out = &SittingOut{Cause: causes[cause], Left: time.Duration(c.window)*time.Millisecond - s.Memory}
+		s.Out = &SittingOutError{Cause: causes[cause], Left: time.Duration(c.window)*time.Millisecond - s.Memory}
 	}
 	return s
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"path"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -46,18 +47,29 @@ type Node struct {
 	tls *tls.Config
 }
 
-// Each runs test in parallel on n servers in memory and on n real ones.
+// Each runs test on n servers in memory and then, in parallel with other tests,
+// on n real ones. Tests in virtual time use all the CPU that they can get, so they
+// are over before any in real time begin.
 func Each(t *testing.T, n int, test func(*testing.T, *Cluster)) {
 	t.Helper()
+	Table(t, n, map[string]int{"": 0}, func(t *testing.T, c *Cluster, _ int) { test(t, c) })
+}
+
+// Table is Each for several cases.
+func Table[T any](t *testing.T, n int, cases map[string]T, test func(*testing.T, *Cluster, T)) {
+	t.Helper()
+	for name, value := range cases {
+		t.Run(path.Join(name, "miniredis"), func(t *testing.T) {
+			Virtual(t, n, func(t *testing.T, c *Cluster) { test(t, c, value) })
+		})
+	}
 	t.Parallel()
-	t.Run("miniredis", func(t *testing.T) {
-		t.Parallel()
-		Virtual(t, n, test)
-	})
-	t.Run("server", func(t *testing.T) {
-		t.Parallel()
-		test(t, Real(t, n))
-	})
+	for name, value := range cases {
+		t.Run(path.Join(name, "server"), func(t *testing.T) {
+			t.Parallel()
+			test(t, Real(t, n), value)
+		})
+	}
 }
 
 // Virtual runs test on n servers in memory, in virtual time. It fails if a
