@@ -15,13 +15,13 @@ func (r *request) try(ctx context.Context, ticket string, aside bool) (*Lock, *b
 		return nil, nil, err
 	}
 	var extras *node.Extras
-	if ticket != "" || r.record != nil || r.heir != nil {
+	if ticket != "" || r.record != nil || r.detached != nil {
 		extras = &node.Extras{Ticket: ticket, Aside: aside, Record: r.record}
 	}
-	if r.heir != nil {
-		extras.Other = r.heir.value.String()
+	if r.detached != nil {
+		extras.Other = r.detached.value.String()
 	}
-	if r.mode.Permits > 0 && r.heir == nil {
+	if r.mode.Permits > 0 && r.detached == nil {
 		return r.tryPermits(ctx, extras)
 	}
 	return r.attempt(ctx, r.mode, extras)
@@ -71,8 +71,8 @@ func (r *request) attempt(ctx context.Context, mode node.Mode, extras *node.Extr
 		if extras != nil {
 			undo.Extras = &node.Extras{Ticket: extras.Ticket, Other: extras.Other}
 		}
-		if r.heir != nil {
-			undo.Extras.KeepUntil = r.heir.expires
+		if r.detached != nil {
+			undo.Extras.KeepUntil = r.detached.expires
 		}
 		c.tell(undo)
 		return nil, b, err
@@ -128,7 +128,7 @@ func (l *Lock) contend(ctx context.Context, extras *node.Extras) (*ballot, *Erro
 // refusal returns what it means to this request that a majority would not grant.
 func (r *request) refusal(b *ballot) error {
 	switch {
-	case r.heir != nil:
+	case r.detached != nil:
 		return errSpent
 	case r.record != nil && (r.record.Tick == 0 || b.runs(r.record.Tick)):
 		return ErrDuplicate

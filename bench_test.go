@@ -32,7 +32,7 @@ func versus(b *testing.B, name string, run func(*testing.B, contender)) {
 
 // BenchmarkCycle locks and unlocks distinct names on five nodes.
 func BenchmarkCycle(b *testing.B) {
-	addrs := benchNodes(b, 5)
+	addrs := benchNodes(b)
 	for _, goroutines := range []int{1, 8, 64, 512} {
 		name := fmt.Sprintf("goroutines=%d/", goroutines)
 		versus(b, name, func(b *testing.B, c contender) { measureCycles(b, goroutines, c.connect(b, addrs)) })
@@ -108,7 +108,7 @@ func BenchmarkFar(b *testing.B) {
 // BenchmarkHandOver times from the start of a release until another client that
 // was waiting has the lock.
 func BenchmarkHandOver(b *testing.B) {
-	addrs := benchNodes(b, 5)
+	addrs := benchNodes(b)
 	versus(b, "", func(b *testing.B, c contender) {
 		locks, name := [2]locker{c.connect(b, addrs), c.connect(b, addrs)}, freshName()
 		unlock, err := locks[0](name)
@@ -133,7 +133,7 @@ func BenchmarkHandOver(b *testing.B) {
 // BenchmarkContention has 16 clients take turns on one name for 5 s, with 1 ms of
 // work and 5 ms between turns.
 func BenchmarkContention(b *testing.B) {
-	addrs := benchNodes(b, 5)
+	addrs := benchNodes(b)
 	versus(b, "", func(b *testing.B, c contender) {
 		locks, turns, name := make([]locker, 16), make([]int, 16), freshName()
 		for i := range locks {
@@ -167,7 +167,7 @@ func BenchmarkContention(b *testing.B) {
 // BenchmarkWaiters counts script calls on each node: for a second of waiting, and
 // for each release while the waiters then pass the lock along.
 func BenchmarkWaiters(b *testing.B) {
-	addrs := benchNodes(b, 5)
+	addrs := benchNodes(b)
 	for _, size := range []struct{ clients, goroutines int }{{1, 1}, {1, 10_000}, {20, 20}, {200, 200}} {
 		b.Run(fmt.Sprintf("clients=%d/goroutines=%d", size.clients, size.goroutines), func(b *testing.B) {
 			var scripts scriptCounter
@@ -200,7 +200,7 @@ func BenchmarkWaiters(b *testing.B) {
 
 // BenchmarkKinds runs each feature without contention.
 func BenchmarkKinds(b *testing.B) {
-	ctx, addrs := context.Background(), benchNodes(b, 5)
+	ctx, addrs := context.Background(), benchNodes(b)
 	c := borrow(b, plainClients(b, addrs))
 	observed := borrow(b, plainClients(b, addrs), redlock.WithObserver(func(context.Context, redlock.Event) {}))
 	one := freshName()
@@ -241,7 +241,7 @@ func BenchmarkKinds(b *testing.B) {
 
 // BenchmarkSizes varies the size of names, of metadata and of LockAll.
 func BenchmarkSizes(b *testing.B) {
-	c := borrow(b, plainClients(b, benchNodes(b, 5)))
+	c := borrow(b, plainClients(b, benchNodes(b)))
 	for _, size := range []int{30, 300, 3000} {
 		padding := strings.Repeat("x", size)
 		b.Run(fmt.Sprint("name=", size), func(b *testing.B) {

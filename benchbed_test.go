@@ -29,12 +29,13 @@ var warnMiniredis = sync.OnceFunc(func() {
 	fmt.Println("No redis-server found: falling back to miniredis, whose figures mean little.")
 })
 
-// benchNodes returns the addresses of n servers.
-func benchNodes(b *testing.B, n int) []string {
+// benchNodes returns the addresses of five servers.
+func benchNodes(b *testing.B) []string {
 	b.Helper()
+	const n = 5
 	if given := strings.Fields(strings.ReplaceAll(os.Getenv(benchEnv), ",", " ")); len(given) > 0 {
 		if len(given) < n {
-			b.Skipf("needs %d nodes in $%s", n, benchEnv)
+			b.Fatalf("needs %d nodes in $%s", n, benchEnv)
 		}
 		return given[:n]
 	}

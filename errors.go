@@ -1,6 +1,7 @@
 package redlock
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -132,13 +133,16 @@ func failure(reason error, op string, names ...string) *Error {
 	return (&Error{reason: reason}).about(op, names...)
 }
 
-// after returns e, which ended a call, with the last reason of that call if e is
-// only the end of its context.
+// after returns e, which ended a wait, with the last refusal if e is only the end
+// of its context. Without one, a deadline means that no majority voted in time.
 func (e *Error) after(last *Error) *Error {
-	if e == nil || e.reason != nil {
+	switch {
+	case e == nil || e.reason != nil:
 		return e
+	case last != nil:
+		return &Error{ended: e.ended, reason: last.reason, nodes: last.nodes}
+	case errors.Is(e.ended, context.DeadlineExceeded):
+		return &Error{ended: e.ended, reason: ErrNoQuorum, nodes: e.nodes}
 	}
-	ended := *last
-	ended.ended = e.ended
-	return &ended
+	return e
 }

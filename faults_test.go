@@ -199,7 +199,7 @@ func TestNodeErrorsAreNeverHeld(t *testing.T) {
 			testbed.Eventually(t, "the node is busy", func() bool { return n.Admin.Exists(t.Context(), "x").Err() != nil })
 			t.Cleanup(func() {
 				n.Process.Kill()
-				receive(t, spinning)
+				_ = receive(t, spinning)
 			})
 		},
 	} {

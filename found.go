@@ -12,9 +12,6 @@ func (c *Client) join(ctx context.Context) *Error {
 	if c.config.Roster.Load() != nil {
 		return nil
 	}
-	if err := ctx.Err(); err != nil {
-		return &Error{ended: err}
-	}
 	// The search does not end with ctx, or callers with short deadlines would
 	// never found a set that has a silent node.
 	select {

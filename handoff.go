@@ -41,13 +41,20 @@ func (c *Client) Resume(ctx context.Context, handle string, opts ...LockOption) 
 	if err != nil {
 		return nil, err
 	}
-	r.heir, r.mode = h, h.value.Mode
+	r.detached, r.mode = h, h.value.Mode
 	l, err := r.acquire()
 	if err == nil {
-		// A node that missed the takeover must not keep the old value.
-		c.tell(node.Op{Verb: node.Release, Keys: &r.keys, Value: h.value.String()})
+		r.clearDetached()
 	}
 	return l, err
+}
+
+// clearDetached removes the detached value from nodes that missed the takeover, or
+// to which a rival that lost has handed it back.
+func (r *request) clearDetached() {
+	if r.detached != nil {
+		r.c.tell(node.Op{Verb: node.Release, Keys: &r.keys, Value: r.detached.value.String()})
+	}
 }
 
 // A handle names a detached lock. Its text is handlePrefix and, in URL-safe

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -107,7 +106,7 @@ func TestLockAllIsNotStarvedByNamesThatAreNeverFreeTogether(t *testing.T) {
 		}
 		unlock(t, lockAll(t, ready(t, cl), []string{"a", "b"}))
 		stop()
-		each(hogs, func(hog <-chan error) { receive(t, hog) })
+		each(hogs, func(hog <-chan error) { wantText(t, receive(t, hog), "canceled") })
 	})
 }
 
@@ -352,17 +351,19 @@ func TestRedeliveredHandleMakesOneHolder(t *testing.T) {
 		for _, name := range numbered("job", 30) {
 			handle, err := everywhere(t, cl, clients[0], name).Detach(t.Context(), time.Minute)
 			testbed.Check(t, err)
-			var holders atomic.Int32
+			locks := make(chan *redlock.Lock, len(clients))
 			together(len(clients), func(i int) {
-				if _, err := clients[i].Resume(t.Context(), handle); err == nil {
-					holders.Add(1)
+				if l, err := clients[i].Resume(t.Context(), handle); err == nil {
+					locks <- l
 				} else if !errors.Is(err, redlock.ErrLost) {
 					t.Error(err)
 				}
 			})
-			if holders.Load() != 1 {
-				t.Fatalf("%d resumed %s", holders.Load(), name)
+			if len(locks) != 1 {
+				t.Fatalf("%d resumed %s", len(locks), name)
 			}
+			unlock(t, <-locks)
+			unlock(t, await(t, clients[0], name))
 		}
 	})
 }

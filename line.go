@@ -95,15 +95,14 @@ func (p *place) refused(err *Error, ticket string) bool {
 	return false
 }
 
-// reason returns why the line does not move.
+// reason returns why the line does not move, or nil if that is not yet known.
 func (p *place) reason() *Error {
 	p.lines.mu.Lock()
 	defer p.lines.mu.Unlock()
-	if p.line.last == nil {
-		return &Error{reason: ErrHeld} // by a goroutine ahead, if by nobody else
-	}
 	return p.line.last
 }
+
+var heldHere = &Error{reason: ErrHeld}
 
 // leave takes the place out of its line and passes the turn on. A reader or
 // permit that was granted passes on two, so that a long line of them doubles its
@@ -129,7 +128,7 @@ func (p *place) leave(granted, exclusive bool) {
 		turns = 1
 	}
 	if granted {
-		l.last = nil
+		l.last = heldHere
 	}
 	for ; turns > 0 && l.parked.Len() > 0; turns-- {
 		next, _ := l.parked.Remove(l.parked.Front()).(*place)

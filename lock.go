@@ -137,6 +137,7 @@ func (l *Lock) release(ctx context.Context, keep time.Duration, record *node.Rec
 	if ctx.Err() != nil {
 		ctx = context.WithoutCancel(ctx)
 	}
+	l.r.clearDetached()
 	b := l.r.c.put(&ballot{op: op, rule: untilReleased})
 	err := b.wait(ctx)
 	switch {

@@ -19,8 +19,8 @@ type request struct {
 	began int64
 	// record vetoes the attempts of a claim or a tick.
 	record *node.Record
-	// heir is set when the request takes over a detached lock.
-	heir *handle
+	// detached is set when the request takes over a detached lock.
+	detached *handle
 }
 
 // A target is the names of one lock, sorted and distinct, and their keys.
@@ -75,16 +75,7 @@ func (r *request) acquire() (*Lock, error) {
 	start := c.clock.wall()
 	r.began = c.began.next(start.UnixMicro())
 
-	var l *Lock
-	err := &Error{reason: ErrClosed}
-	if c.running.TryAcquire(1) {
-		if r.wait > 0 {
-			l, err = r.await()
-		} else {
-			l, _, err = r.try(r.ctx, "", false)
-		}
-		c.running.Release(1)
-	}
+	l, err := r.get()
 	if err != nil {
 		err = err.about(r.call.op, r.names...)
 		c.observer.refused(r, start, err)
@@ -93,4 +84,19 @@ func (r *request) acquire() (*Lock, error) {
 	c.observer.acquired(l, start)
 	l.keep()
 	return l, nil
+}
+
+func (r *request) get() (*Lock, *Error) {
+	if !r.c.running.TryAcquire(1) {
+		return nil, &Error{reason: ErrClosed}
+	}
+	defer r.c.running.Release(1)
+	if err := r.ctx.Err(); err != nil {
+		return nil, &Error{ended: err}
+	}
+	if r.wait > 0 {
+		return r.await()
+	}
+	l, _, err := r.try(r.ctx, "", false)
+	return l, err
 }

@@ -39,7 +39,7 @@ func (r *request) await() (l *Lock, err *Error) {
 	// The first try takes no ticket, which would cost a free lock a withdrawal.
 	if turn {
 		if l, _, err = r.try(ctx, "", false); !worthWaiting(err) {
-			return l, err
+			return l, err.after(nil)
 		}
 	}
 	if !deadline.IsZero() {
@@ -50,8 +50,8 @@ func (r *request) await() (l *Lock, err *Error) {
 
 	ticket := node.Ticket(r.began, c.config.Client, r.mode)
 	for !turn || !p.refused(err, ticket) {
-		if err := c.sleep(ctx, node.Forever, p.signal); err != nil {
-			return nil, err.after(p.reason())
+		if stop := c.sleep(ctx, node.Forever, p.signal); stop != nil {
+			return r.giveUp(stop, p.reason())
 		}
 		if turn = true; p.takeLead(ticket) {
 			break
@@ -60,8 +60,23 @@ func (r *request) await() (l *Lock, err *Error) {
 			return l, err.after(p.reason())
 		}
 	}
-	l, err = r.queue(ctx, p)
-	return l, err.after(p.reason())
+	if l, err = r.queue(ctx, p); err != nil {
+		return r.giveUp(err, p.reason())
+	}
+	return l, nil
+}
+
+// giveUp ends a wait. One that ran out before the nodes had answered anybody in
+// its line gets a whole try first, as a wait of 0 does.
+func (r *request) giveUp(stop, last *Error) (*Lock, *Error) {
+	if last == nil && stop.reason == nil && r.ctx.Err() == nil {
+		l, _, err := r.try(r.ctx, "", false)
+		if !worthWaiting(err) {
+			return l, err.after(nil)
+		}
+		last = err
+	}
+	return nil, stop.after(last)
 }
 
 // queue holds a ticket on the nodes until the lock is granted. It tries when a

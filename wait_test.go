@@ -161,6 +161,28 @@ func TestWaitEndsWithItsContextAndTheLastReason(t *testing.T) {
 	})
 }
 
+func TestBriefWaitsTellTheTruth(t *testing.T) {
+	testbed.Virtual(t, 3, func(t *testing.T, cl *testbed.Cluster) {
+		c := ready(t, cl)
+		take(t, ready(t, cl), "x", redlock.WithTTL(time.Hour))
+		each(cl.Nodes, func(n *testbed.Node) { n.Delay(10 * time.Millisecond) })
+		for _, want := range []error{redlock.ErrHeld, redlock.ErrNoQuorum} {
+			// All but one run out behind a goroutine whose first try is unanswered.
+			together(3, func(int) {
+				_, err := c.Lock(t.Context(), "x", redlock.WithWait(time.Millisecond))
+				wantErr(t, err, want, context.DeadlineExceeded)
+			})
+			each(cl.Nodes, stall)
+		}
+		ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+		defer cancel()
+		together(3, func(int) {
+			_, err := c.Lock(ctx, "x")
+			wantErr(t, err, redlock.ErrNoQuorum, context.DeadlineExceeded)
+		})
+	})
+}
+
 func TestWaiterEntersPromptlyAtExpiry(t *testing.T) {
 	testbed.Each(t, 3, func(t *testing.T, cl *testbed.Cluster) {
 		crashed := ready(t, cl)

@@ -66,12 +66,16 @@ func (n *Node) noteAnswer(server *Server) {
 
 // noteFailure returns the calls of a failed batch to the queue. The node and each
 // queued call get one more chance, since a broken connection is often just that.
-// After a timeout their time is up.
+// A failed dial is more than that, and after a timeout everybody's time is up.
 func (n *Node) noteFailure(batch []*Call, err error, settled []verdict) []verdict {
 	_, late := errors.AsType[timeoutError](err)
+	dial, _ := errors.AsType[*net.OpError](err)
 	n.broken, n.failure = true, err
-	if n.failures++; late || batch == nil {
+	if n.failures++; late || batch == nil || dial != nil && dial.Op == "dial" {
 		n.setState(Down, err)
+		for _, call := range batch {
+			call.spared = true
+		}
 	}
 	n.queue.prepend(batch)
 	if n.ctx.Err() == nil {

@@ -6,7 +6,8 @@ local GROUP = 'rl1:group:'
 local NOT_A_STRING = {}
 local UNLIMITED = 1000000000
 
--- The groups that this batch has swept, and those that it has changed.
+-- The values of the keys of the groups that this batch has swept, and the keys
+-- of those that it has changed.
 local swept, changed = {}, {}
 
 local function seats(key) return SIDE .. 'seats:' .. key end
@@ -43,12 +44,15 @@ end
 -- The key's value: false, a string or NOT_A_STRING. A group loses the seats
 -- that have ended.
 local function read(key)
+  if swept[key] then
+    return swept[key]
+  end
   local current = try('GET', key)
   if type(current) == 'table' then
     return find(current.err, 'WRONGTYPE', 1, true) and NOT_A_STRING or error(current.err, 0)
   end
-  if not swept[key] and groupIn(current) then
-    swept[key] = true
+  if groupIn(current) then
+    swept[key] = current
     for _, seat in ipairs(call('ZRANGEBYSCORE', ends(key), '-inf', '(' .. digits(now()))) do
       unseat(key, seat)
     end
@@ -132,7 +136,7 @@ local function remove(key, who, current)
     end
   end
   call('DEL', key)
-  changed[key] = nil
+  swept[key], changed[key] = nil, nil
   return false
 end
 

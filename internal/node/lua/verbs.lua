@@ -71,7 +71,7 @@ function verbs.a(op)
   for i = op.first, op.last do
     local key = KEYS[i]
     local there, current = occupant(key, op)
-    if current == NOT_A_STRING or current and call('PTTL', key) == -1 then
+    if current == NOT_A_STRING or current and not swept[key] and call('PTTL', key) == -1 then
       return { DATA }
     end
     values[i], own[i] = current, owns(op, there)
