@@ -1,0 +1,107 @@
+//go:build unix
+
+package chaos
+
+import (
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/redlock/redlock/internal/testbed"
+)
+
+var allFaults = []struct {
+	name   string
+	inject func(*world)
+}{
+	{"empty restart", func(w *world) {
+		s := w.idleServer()
+		s.Kill()
+		testbed.Check(w.t, os.RemoveAll(filepath.Join(s.Dir, "dump.rdb")))
+		w.occupy(s, s.Start)
+	}},
+	{"restart from a snapshot", func(w *world) {
+		s := w.idleServer()
+		w.command(s, "save")
+		time.Sleep(rand.N(window / 2)) // for the snapshot to go stale
+		s.Restart()
+	}},
+	{"flush", func(w *world) { w.command(w.idleServer(), "flushall") }},
+	{"server frozen", func(w *world) {
+		s := w.idleServer()
+		s.Freeze()
+		w.occupy(s, s.Thaw)
+	}},
+	{"client killed", func(w *world) {
+		c := pick(w.clients...)
+		w.kill(c)
+		w.start(c)
+	}},
+	{"client frozen", func(w *world) {
+		process := pick(w.clients...).cmd.Process
+		testbed.Check(w.t, process.Signal(testbed.SigStop))
+		w.later(func() { _ = process.Signal(testbed.SigCont) }) // it may have been killed
+	}},
+	{"links cut", func(w *world) { w.sever((*testbed.Link).Cut) }},
+	{"links stalled", func(w *world) { w.sever((*testbed.Link).Stall) }},
+}
+
+func pick[T any](choices ...T) T { return choices[rand.IntN(len(choices))] }
+
+// idleServer returns a running server. It spares the first, so that never are all
+// nodes faulty at once, which is beyond what a new client is promised.
+func (w *world) idleServer() *server {
+	for {
+		idle := slices.DeleteFunc(slices.Clone(w.servers[1:]), func(s *server) bool { return s.busy })
+		if len(idle) > 0 {
+			return pick(idle...)
+		}
+		w.mend(time.Now().Add(window))
+	}
+}
+
+// sever leaves each of two clients a bare majority or less, with the first server in it.
+func (w *world) sever(fault func(*testbed.Link)) {
+	for range 2 {
+		links := pick(w.clients...).links[1:]
+		for _, i := range rand.Perm(len(links))[:pick(2, 2, 3, 4)] {
+			fault(links[i])
+			w.later(links[i].Heal)
+		}
+	}
+}
+
+// A repair ends a fault.
+type repair struct {
+	due time.Time
+	do  func()
+}
+
+// later has a fault repaired after up to three windows, which outlasts any lease.
+func (w *world) later(do func()) {
+	w.repairs = append(w.repairs, repair{time.Now().Add(rand.N(3 * window)), do})
+}
+
+// occupy is later for a fault that keeps other faults from a server.
+func (w *world) occupy(s *server, do func()) {
+	s.busy = true
+	w.later(func() {
+		do()
+		s.busy = false
+	})
+}
+
+// mend makes the repairs that are due by the given time.
+func (w *world) mend(by time.Time) {
+	var rest []repair
+	for _, r := range w.repairs {
+		if r.due.After(by) {
+			rest = append(rest, r)
+		} else {
+			r.do()
+		}
+	}
+	w.repairs = rest
+}
