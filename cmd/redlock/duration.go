@@ -1,0 +1,51 @@
+package main
+
+import (
+	"errors"
+	"regexp"
+	"time"
+)
+
+// duration is a flag that takes seconds ("5", "0.5") as flock does, or a Go
+// duration after an optional count of days ("30s", "1d", "1d12h").
+type duration time.Duration
+
+const number = `(?:\d+\.?\d*|\.\d+)`
+
+var (
+	bareSeconds = regexp.MustCompile(`^` + number + `$`)
+	daysAndRest = regexp.MustCompile(`^(?:(` + number + `)d)?([\d.].*)?$`)
+
+	errDuration = errors.New("want seconds (5, 0.5) or a duration (500ms, 30s, 2h, 1d12h) from 0 to 10 years")
+)
+
+func (d *duration) Set(text string) error {
+	const limit = 10 * 365 * 24 * time.Hour
+	if bareSeconds.MatchString(text) {
+		text += "s"
+	}
+	parts := daysAndRest.FindStringSubmatch(text)
+	if parts == nil || text == "" {
+		return errDuration
+	}
+	hourPerDay, err := time.ParseDuration("0" + parts[1] + "h")
+	if err != nil || hourPerDay > limit/24 {
+		return errDuration
+	}
+	rest, err := time.ParseDuration("0" + parts[2])
+	if err != nil || rest > limit-24*hourPerDay {
+		return errDuration
+	}
+	*d = duration(24*hourPerDay + rest)
+	return nil
+}
+
+// String gives zero as "0", which the help text takes for no default.
+func (d *duration) String() string {
+	if *d == 0 {
+		return "0"
+	}
+	return time.Duration(*d).String()
+}
+
+func (*duration) Type() string { return "duration" }

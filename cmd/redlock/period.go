@@ -1,0 +1,94 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/redlock/redlock"
+)
+
+const (
+	minPeriod = time.Second
+	maxSkew   = 10 * time.Second
+	// lateness is how long after its period a run that had to wait may start.
+	lateness = 36 * time.Hour
+	// guardSuffix makes the name of a job's guard from the job's.
+	guardSuffix = ":once-per"
+	guardRetry  = 200 * time.Millisecond
+)
+
+// A period divides time into slots, each of which is one tick of a job.
+//
+// Slots change two skews before the multiples of the period in UTC, away from the
+// round times at which timers fire. A timer can still sit on that edge, with its
+// firings falling on either side, and two rules give it one run each time:
+//
+//   - Near the edge, a run takes a guard that turns others away for one skew.
+//     Otherwise replicas on either side would both run.
+//   - Within one skew before the edge, a run whose slot is used takes the next.
+//     Otherwise a firing just after one edge would shut out the firing just
+//     before the next.
+type period time.Duration
+
+// skew is how far apart the firings for one run may be.
+func (p period) skew() time.Duration { return min(time.Duration(p)/10, maxSkew) }
+
+// ticks returns the ticks that a firing may run, to be tried in order, and
+// whether it needs the guard.
+func (p period) ticks(now time.Time) (ticks []time.Time, guarded bool) {
+	length, skew := time.Duration(p), p.skew()
+	shifted := now.Add(2 * skew)
+	tick := shifted.Truncate(length)
+	elapsed := shifted.Sub(tick)
+	ticks = []time.Time{tick}
+	if length-elapsed <= skew {
+		ticks = append(ticks, tick.Add(length))
+	}
+	// The guard reaches one skew beyond where the choice of ticks changes.
+	return ticks, elapsed < skew || length-elapsed <= 2*skew
+}
+
+// run is [redlock.Client.RunOnce] for the present slot, waiting up to patience.
+func (p period) run(ctx context.Context, client *redlock.Client, job string, patience time.Duration,
+	work func(context.Context) error, opts ...redlock.LockOption,
+) (err error) {
+	start := time.Now()
+	left := func() time.Duration { return max(patience-time.Since(start), 0) }
+	ticks, guarded := p.ticks(start)
+
+	begin := work
+	if guarded {
+		guard, err := takeGuard(ctx, client, job, left)
+		if err != nil {
+			return err
+		}
+		// A firing that does not run leaves the way open at once.
+		defer func() { _ = guard.Unlock(ctx) }()
+		begin = func(ctx context.Context) error {
+			_, _ = guard.Detach(ctx, p.skew()) // if this fails, the guard lasts for the run
+			return work(ctx)
+		}
+	}
+	opts = append(opts, redlock.WithRetention(time.Duration(p)+lateness))
+	for _, tick := range ticks {
+		err = client.RunOnce(ctx, job, tick, begin, append(opts, redlock.WithWait(left()))...)
+		if !errors.Is(err, redlock.ErrDuplicate) {
+			break
+		}
+	}
+	return err
+}
+
+// takeGuard waits through an outage but not for a holder, who has this run.
+func takeGuard(ctx context.Context, client *redlock.Client, job string, left func() time.Duration) (*redlock.Lock, error) {
+	for {
+		guard, err := client.TryLock(ctx, job+guardSuffix)
+		switch {
+		case errors.Is(err, redlock.ErrHeld):
+			return nil, redlock.ErrDuplicate
+		case !errors.Is(err, redlock.ErrNoQuorum) || left() == 0 || !sleep(ctx, min(guardRetry, left())):
+			return guard, err
+		}
+	}
+}
