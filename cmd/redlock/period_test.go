@@ -1,0 +1,73 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/redlock/redlock"
+	"github.com/redlock/redlock/internal/testbed"
+)
+
+// firer returns a function that fires a once-a-minute job at a time after the
+// start of the test, which is on a minute, and counts 1 if it ran.
+func firer(t *testing.T, cl *testbed.Cluster) func(at time.Duration) int {
+	client, err := redlock.New(cl.Clients())
+	testbed.Check(t, err)
+	t.Cleanup(func() { _ = client.Close() })
+	start := time.Now()
+	return func(at time.Duration) (runs int) {
+		time.Sleep(time.Until(start.Add(at)))
+		err := period(time.Minute).run(t.Context(), client, "job", 0, func(context.Context) error { runs++; return nil })
+		if !errors.Is(err, redlock.ErrDuplicate) {
+			testbed.Check(t, err)
+		}
+		return runs
+	}
+}
+
+func TestAnEarlyTimerRunsTheComingPeriod(t *testing.T) {
+	t.Parallel()
+	testbed.Virtual(t, 1, func(t *testing.T, cl *testbed.Cluster) {
+		fire := firer(t, cl)
+		if runs := [3]int{fire(58 * time.Second), fire(time.Minute), fire(2 * time.Minute)}; runs != [3]int{1, 0, 1} {
+			t.Errorf("runs at :58, :00 and a minute later: %v", runs)
+		}
+	})
+}
+
+func TestAnyOffsetRunsOnceInEachPeriod(t *testing.T) {
+	t.Parallel()
+	// Zones begin at multiples of the skew, and the firings straddle each.
+	for offset := time.Duration(0); offset < time.Minute; offset += period(time.Minute).skew() {
+		testbed.Virtual(t, 1, func(t *testing.T, cl *testbed.Cluster) {
+			fire := firer(t, cl)
+			for i, jitters := range [][]int{{-2, 2}, {1, 2}, {-2, -1}, {-1, 1}} {
+				runs := 0
+				for _, jitter := range jitters {
+					runs += fire(time.Duration(i+1)*time.Minute + offset + time.Duration(jitter)*time.Second)
+				}
+				if runs != 1 {
+					t.Errorf("offset %v, period %d: %d runs", offset, i, runs)
+				}
+			}
+		})
+	}
+}
+
+func TestDurationsAreSecondsOrHaveUnits(t *testing.T) {
+	t.Parallel()
+	for text, want := range map[string]time.Duration{
+		"0": 0, "5": 5 * time.Second, ".5": time.Second / 2, "30s": 30 * time.Second, "1d": 24 * time.Hour, "1d12h": 36 * time.Hour,
+	} {
+		if d := duration(-1); d.Set(text) != nil || time.Duration(d) != want {
+			t.Errorf("%q gave %v, want %v", text, &d, want)
+		}
+	}
+	for _, text := range []string{"", "-1", "-1s", "d", "1d5", "1d-1h", "soon", "99999999d"} {
+		if d := new(duration); d.Set(text) == nil {
+			t.Errorf("%q was taken for %v", text, d)
+		}
+	}
+}
