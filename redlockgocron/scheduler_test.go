@@ -1,0 +1,140 @@
+package redlockgocron_test
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/go-co-op/gocron/v2"
+
+	"github.com/redlock/redlock"
+	"github.com/redlock/redlock/internal/testbed"
+	"github.com/redlock/redlock/internal/tick/ticktest"
+	"github.com/redlock/redlock/redlockgocron"
+	"github.com/redlock/redlock/redlocktest"
+)
+
+const day = 24 * time.Hour
+
+func started(tb testing.TB, opts ...gocron.SchedulerOption) gocron.Scheduler {
+	s, err := gocron.NewScheduler(append(opts, gocron.WithLocation(time.UTC))...)
+	testbed.Check(tb, err)
+	tb.Cleanup(func() { _ = s.Shutdown() })
+	s.Start()
+	return s
+}
+
+func add(tb testing.TB, s *redlockgocron.Scheduler, when gocron.JobDefinition, fn func(context.Context) error, opts ...gocron.JobOption) gocron.Job {
+	job, err := s.NewJob(when, s.Task(fn), append(opts, gocron.WithName("job"))...)
+	testbed.Check(tb, err)
+	return job
+}
+
+func TestAdapter(t *testing.T) {
+	ticktest.Run(t, func(tb testing.TB, r ticktest.Replica) func() {
+		when := gocron.CronJob(r.Spec, true)
+		if d, err := time.ParseDuration(strings.TrimPrefix(r.Spec, "@every ")); err == nil {
+			when = gocron.DurationJob(d)
+		}
+		s := redlockgocron.New(started(tb), r.Client, r.OnError, r.Options...)
+		add(tb, s, when, r.Job)
+		return func() { _ = s.StopJobs() } // it times out on a long job
+	})
+}
+
+func TestSchedulesThatCountFromTheReplicasStart(t *testing.T) {
+	noon := gocron.NewAtTimes(gocron.NewAtTime(12, 0, 0))
+	for name, c := range map[string]struct {
+		when          gocron.JobDefinition
+		apart, length time.Duration
+		runs          int
+	}{
+		"@every":  {gocron.CronJob("@every 1m", false), 10 * time.Second, 5 * time.Minute, 5},
+		"daily":   {gocron.DailyJob(3, noon), day, 12 * day, 5},
+		"weekly":  {gocron.WeeklyJob(2, gocron.NewWeekdays(time.Monday, time.Friday), noon), 7 * day, 42 * day, 8},
+		"monthly": {gocron.MonthlyJob(2, gocron.NewDaysOfTheMonth(-1), noon), 32 * day, 148 * day, 4},
+	} {
+		ticktest.Virtual(t, name, func(t *testing.T, cluster *redlocktest.Cluster, log *ticktest.Log) {
+			// A lone replica under a prefix of its own shows how many runs are due.
+			var lone ticktest.Log
+			add(t, redlockgocron.New(started(t), cluster.Client(redlock.WithPrefix("lone:")), log.OnError), c.when, lone.Job)
+			for range 3 {
+				add(t, redlockgocron.New(started(t), cluster.Client(), log.OnError), c.when, log.Job)
+				time.Sleep(c.apart)
+			}
+			time.Sleep(c.length - c.apart/2)
+			if got, want := log.Runs(), lone.Runs(); want < c.runs-1 || got < want || got > want+2 {
+				t.Errorf("three replicas ran %d times, one alone %d", got, want)
+			}
+		})
+	}
+}
+
+func TestRunsOutsideTheSchedule(t *testing.T) {
+	ticktest.Virtual(t, "RunNow spares the next tick", func(t *testing.T, cluster *redlocktest.Cluster, log *ticktest.Log) {
+		job := add(t, redlockgocron.New(started(t), cluster.Client(), log.OnError), gocron.CronJob("* * * * *", false), log.Job)
+		time.Sleep(58 * time.Second)
+		testbed.Check(t, job.RunNow())
+		time.Sleep(3 * time.Second)
+		log.Want(t, 2, nil)
+	})
+	ticktest.Virtual(t, "replicas share a start-up run", func(t *testing.T, cluster *redlocktest.Cluster, log *ticktest.Log) {
+		for range 3 {
+			time.Sleep(1100 * time.Millisecond)
+			s := redlockgocron.New(started(t), cluster.Client(), log.OnError)
+			add(t, s, gocron.CronJob("@daily", false), log.Job, gocron.WithStartAt(gocron.WithStartImmediately()))
+		}
+		time.Sleep(day)
+		log.Want(t, 2, nil)
+	})
+}
+
+func TestJobsNeedNamesOfTheirOwn(t *testing.T) {
+	log := &ticktest.Log{}
+	s := redlockgocron.New(started(t), redlocktest.New(t, 1).Client(), log.OnError)
+	add(t, s, gocron.DurationJob(day), log.Job)
+	for want, opts := range map[string][]gocron.JobOption{"WithName": nil, "already a job": {gocron.WithName("job")}} {
+		_, err := s.NewJob(gocron.DurationJob(day), s.Task(log.Job), opts...)
+		if !errors.Is(err, redlock.ErrInvalid) || !strings.Contains(err.Error(), want) || len(s.Jobs()) != 1 {
+			t.Errorf("got %v and %d jobs, want ErrInvalid with %q and 1", err, len(s.Jobs()), want)
+		}
+	}
+}
+
+func TestElector(t *testing.T) {
+	elect := func(t *testing.T, cluster *redlocktest.Cluster, log *ticktest.Log, fn func(context.Context) error) *redlockgocron.Elector {
+		e, err := redlockgocron.NewElector(cluster.Client(), "leader", log.OnError)
+		testbed.Check(t, err)
+		t.Cleanup(e.Close)
+		_, err = started(t, gocron.WithDistributedElector(e)).NewJob(gocron.DurationJob(2*time.Second), e.Task(fn))
+		testbed.Check(t, err)
+		return e
+	}
+	ticktest.Virtual(t, "one replica runs, then its successor", func(t *testing.T, cluster *redlocktest.Cluster, log *ticktest.Log) {
+		cluster.Down(0)
+		first := elect(t, cluster, log, log.Job)
+		elect(t, cluster, log, log.Job)
+		elect(t, cluster, log, log.Job)
+		time.Sleep(5 * time.Second)
+		first.Close()
+		time.Sleep(4 * time.Second)
+		log.Want(t, 4, nil)
+	})
+	ticktest.Virtual(t, "a loss cancels the task", func(t *testing.T, cluster *redlocktest.Cluster, log *ticktest.Log) {
+		elect(t, cluster, log, func(ctx context.Context) error { <-ctx.Done(); return log.Job(ctx) })
+		time.Sleep(3 * time.Second)
+		cluster.Lose("leader")
+		time.Sleep(time.Second / 2)
+		log.Want(t, 1, redlock.ErrLost)
+	})
+	ticktest.Virtual(t, "Close waits for the task", func(t *testing.T, cluster *redlocktest.Cluster, log *ticktest.Log) {
+		e := elect(t, cluster, log, func(ctx context.Context) error { time.Sleep(5 * time.Second); return log.Job(ctx) })
+		time.Sleep(3 * time.Second)
+		go e.Close()
+		_, err := cluster.Client().Lock(t.Context(), "leader")
+		testbed.Check(t, err)
+		log.Want(t, 1, nil)
+	})
+}
