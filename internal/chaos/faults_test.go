@@ -40,7 +40,7 @@ var allFaults = []struct {
 		w.start(c)
 	}},
 	{"client frozen", func(w *world) {
-		process := pick(w.clients...).cmd.Process
+		process := w.writer().cmd.Process
 		testbed.Check(w.t, process.Signal(testbed.SigStop))
 		w.later(func() { _ = process.Signal(testbed.SigCont) }) // it may have been killed
 	}},
@@ -60,6 +60,18 @@ func (w *world) idleServer() *server {
 		}
 		w.mend(time.Now().Add(window))
 	}
+}
+
+// writer returns a client that is between reading a counter and writing it, where
+// a pause is most dangerous. If none turns up within two windows, any will do.
+func (w *world) writer() *client {
+	for end := time.Now().Add(2 * window); time.Now().Before(end); time.Sleep(time.Millisecond) {
+		if i := slices.IndexFunc(w.clients, func(c *client) bool { return w.ledger.writing(c.name) }); i >= 0 {
+			return w.clients[i]
+		}
+		w.mend(time.Now())
+	}
+	return pick(w.clients...)
 }
 
 // sever leaves each of two clients a bare majority or less, with the first server in it.

@@ -184,6 +184,18 @@ func (l *Ledger) Collect(_ bool, p *Parcel) error {
 	return nil
 }
 
+// writing reports whether a client has entered as a writer and not yet left.
+func (l *Ledger) writing(client string) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, c := range l.counters {
+		if slices.ContainsFunc(c.inside, func(h Hold) bool { return h.Client == client && h.writes() }) {
+			return true
+		}
+	}
+	return false
+}
+
 func (l *Ledger) forgetProgress() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
