@@ -167,3 +167,23 @@ func (l *Log) Runs() int {
 	defer l.mu.Unlock()
 	return len(l.runs)
 }
+
+// Open returns a client of three real servers, or skips the benchmark.
+func Open(b *testing.B, opts ...redlock.Option) *redlock.Client {
+	var addrs []string
+	for range 3 {
+		addrs = append(addrs, testbed.StartProcess(b).Addr)
+	}
+	client, err := redlock.Open(addrs, opts...)
+	testbed.Check(b, err)
+	b.Cleanup(func() { _ = client.Close() })
+	return client
+}
+
+// Bare measures RunOnce without a scheduler.
+func Bare(b *testing.B) {
+	client := Open(b)
+	for b.Loop() {
+		testbed.Check(b, client.RunOnce(b.Context(), "job", time.Now(), func(context.Context) error { return nil }))
+	}
+}
