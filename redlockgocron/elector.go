@@ -50,7 +50,7 @@ func NewElector(client *redlock.Client, name string, onError func(name string, e
 		e.setTerm(nil) //nolint:staticcheck // nil means no term
 		runner.Report(ctx, name, context.Cause(term))
 		e.tasks.Wait()
-		return nil
+		return term.Err()
 	}
 	go func() {
 		defer close(e.done)

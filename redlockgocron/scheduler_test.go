@@ -38,9 +38,10 @@ func TestAdapter(t *testing.T) {
 		if d, err := time.ParseDuration(strings.TrimPrefix(r.Spec, "@every ")); err == nil {
 			when = gocron.DurationJob(d)
 		}
-		s := redlockgocron.New(started(tb), r.Client, r.OnError, r.Options...)
+		// gocron races with a task that outlasts its stop timeout.
+		s := redlockgocron.New(started(tb, gocron.WithStopTimeout(time.Minute)), r.Client, r.OnError, r.Options...)
 		add(tb, s, when, r.Job)
-		return func() { _ = s.StopJobs() } // it times out on a long job
+		return func() { _ = s.StopJobs() }
 	})
 }
 
