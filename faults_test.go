@@ -55,6 +55,24 @@ func TestSilentNodeIsBoundedWhateverTheClientsOptions(t *testing.T) {
 	})
 }
 
+func TestDialerThatBlocksHoldsUpNoCall(t *testing.T) {
+	testbed.Virtual(t, 1, func(t *testing.T, cl *testbed.Cluster) {
+		// Such is a dialer that leaves the TLS handshake to the first write.
+		opt, stuck := cl.Nodes[0].Options(), make(chan struct{})
+		defer close(stuck)
+		opt.OnConnect = func(context.Context, *redis.Conn) error { <-stuck; return nil }
+		c := borrow(t, []*redis.Client{cl.Client(opt)})
+		for range 3 {
+			start := time.Now()
+			wantText(t, refusal(t, c, "x", redlock.ErrNoQuorum), "no answer")
+			within(t, cl, start, time.Second)
+		}
+		start := time.Now()
+		testbed.Check(t, c.Close())
+		within(t, cl, start, 3*time.Second)
+	})
+}
+
 func TestFrozenNodesRunAnOldAcquireAndThenItsRelease(t *testing.T) {
 	testbed.Each(t, 3, func(t *testing.T, cl *testbed.Cluster) {
 		c := ready(t, cl)
@@ -217,10 +235,11 @@ func TestNodeErrorsAreNeverHeld(t *testing.T) {
 
 	t.Run("LOADING", func(t *testing.T) {
 		t.Parallel()
-		cl := testbed.Real(t, 1, "--rdbcompression", "no", "--key-load-delay", "100000", "--loading-process-events-interval-bytes", "1024")
+		cl := testbed.Real(t, 1, "--rdbcompression", "no", "--key-load-delay", "100000")
 		c, n := ready(t, cl, redlock.WithNodeTimeout(patience)), cl.Nodes[0]
-		for range 200 {
-			admin("set", freshName(), strings.Repeat("x", 2000))(t, n)
+		// While it loads, a server answers after every 2 MB.
+		for range 60 {
+			admin("set", freshName(), strings.Repeat("x", 400<<10))(t, n)
 		}
 		admin("save")(t, n)
 		n.Process.Kill()

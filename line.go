@@ -102,7 +102,7 @@ func (p *place) reason() *Error {
 	return p.line.last
 }
 
-var heldHere = &Error{reason: ErrHeld}
+var errHeldHere = &Error{reason: ErrHeld}
 
 // leave takes the place out of its line and passes the turn on. A reader or
 // permit that was granted passes on two, so that a long line of them doubles its
@@ -128,7 +128,7 @@ func (p *place) leave(granted, exclusive bool) {
 		turns = 1
 	}
 	if granted {
-		l.last = heldHere
+		l.last = errHeldHere
 	}
 	for ; turns > 0 && l.parked.Len() > 0; turns-- {
 		next, _ := l.parked.Remove(l.parked.Front()).(*place)

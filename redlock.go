@@ -2,7 +2,6 @@ package redlock
 
 import (
 	"context"
-	"errors"
 	"math"
 	"math/rand/v2"
 	"sync"
@@ -118,7 +117,15 @@ func (c *Client) shutDown() error {
 	c.observer.flush(ctx)
 
 	err := closeAll(c.owned)
-	return errors.Join(err, c.group.Wait())
+
+	// A borrowed client's I/O cannot be interrupted, and its dialer may never end.
+	stopped := make(chan error, 1)
+	go func() { stopped <- c.group.Wait() }()
+	select {
+	case <-stopped:
+	case <-time.After(2 * c.timeout):
+	}
+	return err
 }
 
 // Lock takes the named lock, waiting for it first come, first served, and through

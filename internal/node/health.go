@@ -35,9 +35,9 @@ func (n *Node) explain(err error) error {
 	if ok && netErr.Timeout() || errors.Is(err, context.Canceled) || errors.Is(err, redis.ErrPoolTimeout) {
 		return timeoutError(n.config.Timeout)
 	}
-	// A server echoes the arguments of a command that it does not know.
-	if password := n.rdb.Options().Password; password != "" && strings.Contains(err.Error(), "'"+password+"'") {
-		return errors.New(strings.ReplaceAll(err.Error(), "'"+password+"'", "'...'"))
+	// A server echoes the arguments of a command that it does not know, AUTH too.
+	if text, _, echoed := strings.Cut(err.Error(), ", with args"); echoed {
+		return errors.New(text)
 	}
 	return err
 }

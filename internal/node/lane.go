@@ -1,12 +1,9 @@
 package node
 
 import (
-	"context"
 	"runtime"
 	"sync"
 	"time"
-
-	"github.com/redis/go-redis/v9"
 )
 
 const (
@@ -91,16 +88,12 @@ func (n *Node) dispatch() {
 }
 
 type lane struct {
-	node    *Node
-	id      uint8
-	batch   []*Call
-	settled []verdict
-	command command
-
-	// ctx is cancelled by timer when an exchange takes too long. Both are
-	// reused, which is much cheaper than a deadline for each batch.
-	ctx   context.Context
-	timer *time.Timer
+	node     *Node
+	id       uint8
+	batch    []*Call
+	settled  []verdict
+	command  command
+	watchdog *watchdog
 }
 
 func (l *lane) run() error {
@@ -110,6 +103,7 @@ func (l *lane) run() error {
 	ls.waking = false
 	for n.ctx.Err() == nil {
 		if !n.ready() || !n.broken && !l.take() {
+			n.checkDrained()
 			ls.idle++
 			ls.wake.Wait()
 			ls.idle--
@@ -293,60 +287,4 @@ func (l *lane) resync() {
 	n.broken = false
 	n.noteAnswer(server)
 	n.requeueOwed()
-}
-
-// once is a command that go-redis does not send again. Its retries would hold a
-// lane for seconds, and hide from a release that it has run before.
-type once struct{ *redis.Cmd }
-
-func (once) NoRetry() bool { return true }
-
-// exchange runs the calls on the server and leaves each one's reply in it. After
-// an error, any of them may have run.
-func (l *lane) exchange(calls []*Call) (*Server, error) {
-	n, c := l.node, &l.command
-	c.sequence = n.sequence.Add(1)
-	c.encode(calls, &n.sender, (*string)(n.config.Roster.Load()))
-	defer c.reset()
-
-	reply, err := l.process()
-	if redis.HasErrorPrefix(err, "NOSCRIPT") {
-		c.args[0], c.args[1] = "eval", &script
-		reply, err = l.process()
-	}
-	switch {
-	case err == nil:
-		return c.decode(reply)
-	case redis.HasErrorPrefix(err, "NOPERM") && calls[0].op.Keys != nil:
-		return l.isolate(calls, err)
-	}
-	return nil, n.explain(err)
-}
-
-// isolate finds the calls that an ACL forbids, so that they fail alone.
-func (l *lane) isolate(calls []*Call, err error) (*Server, error) {
-	if len(calls) == 1 {
-		calls[0].reply = failure(err)
-		return nil, nil //nolint:nilnil // the node is well, and was not looked at
-	}
-	if _, err := l.exchange(calls[:len(calls)/2]); err != nil {
-		return nil, err
-	}
-	return l.exchange(calls[len(calls)/2:])
-}
-
-func (l *lane) process() (any, error) {
-	n := l.node
-	if l.timer == nil {
-		ctx, cancel := context.WithCancel(n.ctx)
-		l.ctx, l.timer = ctx, time.AfterFunc(n.config.Timeout, cancel)
-	} else {
-		l.timer.Reset(n.config.Timeout)
-	}
-	cmd := redis.NewCmd(l.ctx, l.command.args...)
-	err := n.rdb.Process(l.ctx, once{cmd})
-	if !l.timer.Stop() {
-		l.timer = nil
-	}
-	return cmd.Val(), err
 }
