@@ -20,6 +20,7 @@ func (r *request) try(ctx context.Context, ticket string, aside bool) (*Lock, *b
 	}
 	if r.detached != nil {
 		extras.Other = r.detached.value.String()
+		extras.Since = r.c.clock.earliest(r.detached.made)
 	}
 	if r.mode.Permits > 0 && r.detached == nil {
 		return r.tryPermits(ctx, extras)
@@ -49,7 +50,7 @@ func (r *request) tryPermits(ctx context.Context, extras *node.Extras) (*Lock, *
 
 // attempt asks under a fresh value, and releases it everywhere if that fails.
 func (r *request) attempt(ctx context.Context, mode node.Mode, extras *node.Extras) (*Lock, *ballot, *Error) {
-	c := r.c
+	c, proposed := r.c, time.Now()
 	value := node.Value{
 		Began:    r.began,
 		Nonce:    node.NewNonce(),
@@ -61,7 +62,7 @@ func (r *request) attempt(ctx context.Context, mode node.Mode, extras *node.Extr
 
 	b, err := l.contend(ctx, extras)
 	if err == nil {
-		err = l.fence(ctx, b, value)
+		err = l.fence(ctx, b, value, proposed)
 	}
 	if err == nil && passed(l.term.until()) {
 		err = b.fail(errLate)
@@ -138,12 +139,12 @@ func (r *request) refusal(b *ballot) error {
 
 // fence makes sure that a majority has raised its marks to the lock's token, with
 // a second round and a higher token if the proposal was too low.
-func (l *Lock) fence(ctx context.Context, grant *ballot, value node.Value) *Error {
+func (l *Lock) fence(ctx context.Context, grant *ballot, value node.Value, proposed time.Time) *Error {
 	highest, ok := grant.fenced()
-	if ok {
+	if ok && l.r.c.clock.aboveForgotten(proposed, grant.memory()) {
 		return nil
 	}
-	value.Token = l.r.c.tokens.next(highest + 1)
+	value.Token = l.r.c.tokens.next(max(highest+1, l.r.c.clock.wall().UnixMicro()))
 	l.value, l.token = value.String(), value.Token
 	b, err := l.r.c.ask(ctx, l.op(node.Stamp), untilMajority)
 	if err == nil && !b.won() {

@@ -38,6 +38,22 @@ func (c clock) votesCount(sent time.Time) bool {
 	return c.window == 0 || !passed(sent.Add(c.trusted(c.settling())))
 }
 
+// earliest returns how early a time on another client's clock may be on ours, or
+// the zero time if the guard is off.
+func (c clock) earliest(t time.Time) time.Time {
+	if c.window == 0 {
+		return time.Time{}
+	}
+	return t.Add(-c.window)
+}
+
+// aboveForgotten reports whether a token read from the clock at the given time is
+// above any mark that a node with the given memory has lost. Such a mark came from
+// a clock that was at most the window ahead.
+func (c clock) aboveForgotten(proposed time.Time, memory time.Duration) bool {
+	return c.window == 0 || memory > maxDuration || !passed(proposed.Add(memory-c.window))
+}
+
 // term is a lease as a majority last confirmed it.
 type term struct {
 	// sent is from before the confirmation was sent.

@@ -131,6 +131,34 @@ func TestLostRepliesChangeNothing(t *testing.T) {
 	})
 }
 
+func TestPoolFullOfBrokenConnectionsFailsNoCall(t *testing.T) {
+	testbed.Each(t, 1, func(t *testing.T, cl *testbed.Cluster) {
+		nodes := cl.Clients()
+		c := borrow(t, nodes, redlock.WithNodeTimeout(patience))
+		conns := make([]*redis.Conn, 8)
+		for i := range conns {
+			conns[i] = nodes[0].Conn()
+			testbed.Check(t, conns[i].Exists(t.Context(), "x").Err())
+		}
+		each(conns, func(conn *redis.Conn) { testbed.Check(t, conn.Close()) })
+		cl.Nodes[0].Cut()
+		cl.Nodes[0].Heal()
+		take(t, c, "x")
+	})
+}
+
+func TestCloseAfterARefusalIsPrompt(t *testing.T) {
+	testbed.Virtual(t, 3, func(t *testing.T, cl *testbed.Cluster) {
+		everywhere(t, cl, ready(t, cl), "x")
+		c := ready(t, cl)
+		cl.Nodes[0].Delay(10 * time.Millisecond)
+		start := time.Now()
+		refused(t, c, "x", redlock.ErrHeld)
+		testbed.Check(t, c.Close())
+		within(t, cl, start, 10*time.Millisecond)
+	})
+}
+
 func TestCancellationLeavesNothingBehind(t *testing.T) {
 	testbed.Each(t, 3, func(t *testing.T, cl *testbed.Cluster) {
 		c, rival := ready(t, cl), ready(t, cl)

@@ -187,6 +187,7 @@ func TestSimultaneousFirstCallsAllSucceed(t *testing.T) {
 	testbed.Each(t, 5, func(t *testing.T, cl *testbed.Cluster) {
 		cl.Nodes[0].Cut()
 		cl.Nodes[3].Stall()
+		defer cl.Nodes[3].Cut() // or closing each client waits for it
 		clients := make([]*redlock.Client, 20)
 		for i := range clients {
 			nodes, links := cl.LinkedClients()

@@ -13,8 +13,8 @@ import (
 
 // Detach ends the lock here and leaves it taken on the nodes for ttl, for one
 // [Client.Resume] of the handle, in any process. The handle is printable and
-// holds the lock's names. Nobody renews a detached lock, so nodes that lose their
-// data meanwhile may lose it; Resume then fails.
+// holds the lock's names. Nobody renews a detached lock, so Resume needs a majority
+// of nodes that have kept their data since a restart window before Detach.
 //
 // If Detach fails, the caller has the lock as after a failed [Lock.Extend].
 func (l *Lock) Detach(ctx context.Context, ttl time.Duration) (handle string, err error) {
@@ -58,12 +58,13 @@ func (r *request) clearDetached() {
 }
 
 // A handle names a detached lock. Its text is handlePrefix and, in URL-safe
-// base64, the expiry as 8 bytes of Unix milliseconds, the value and the names,
-// each after 2 bytes of length, and a CRC-32 of all that.
+// base64, the expiry and the time of making as 8 bytes of Unix milliseconds each,
+// the value and the names, each after 2 bytes of length, and a CRC-32 of all that.
 type handle struct {
 	value   node.Value // without metadata
 	names   []string
 	expires time.Time
+	made    time.Time
 }
 
 const handlePrefix = "rlh1."
@@ -71,11 +72,12 @@ const handlePrefix = "rlh1."
 func (l *Lock) handle(ttl time.Duration) string {
 	value, _ := node.ParseValue(l.value)
 	value.Metadata = ""
-	return (&handle{value: value, names: l.r.names, expires: time.Now().Add(ttl)}).String()
+	return (&handle{value: value, names: l.r.names, expires: time.Now().Add(ttl), made: time.Now()}).String()
 }
 
 func (h *handle) String() string {
 	b := binary.BigEndian.AppendUint64(nil, uint64(h.expires.UnixMilli()))
+	b = binary.BigEndian.AppendUint64(b, uint64(h.made.UnixMilli()))
 	for _, part := range append([]string{h.value.String()}, h.names...) {
 		b = append(binary.BigEndian.AppendUint16(b, uint16(len(part))), part...)
 	}
@@ -91,12 +93,12 @@ func parseHandle(text string) (*handle, error) {
 	damaged := invalid("the handle is damaged or cut short")
 	b, err := base64.RawURLEncoding.Strict().DecodeString(encoded)
 	end := len(b) - crc32.Size
-	if err != nil || end < 8 || crc32.ChecksumIEEE(b[:end]) != binary.BigEndian.Uint32(b[end:]) {
+	if err != nil || end < 16 || crc32.ChecksumIEEE(b[:end]) != binary.BigEndian.Uint32(b[end:]) {
 		return nil, damaged
 	}
 
 	var parts []string
-	for rest := b[8:end]; len(rest) > 0; {
+	for rest := b[16:end]; len(rest) > 0; {
 		if len(rest) < 2 || len(parts) > maxNames {
 			return nil, damaged
 		}
@@ -113,5 +115,6 @@ func parseHandle(text string) (*handle, error) {
 	if !ok {
 		return nil, damaged
 	}
-	return &handle{value: value, names: parts[1:], expires: time.UnixMilli(int64(binary.BigEndian.Uint64(b)))}, nil
+	at := func(i int) time.Time { return time.UnixMilli(int64(binary.BigEndian.Uint64(b[i:]))) }
+	return &handle{value: value, names: parts[1:], expires: at(0), made: at(8)}, nil
 }

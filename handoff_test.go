@@ -17,11 +17,12 @@ var sampleHandle = &handle{
 	value:   node.Value{Began: 1798897544000000, Nonce: node.Nonce{1, 2, 3}, Token: 1798897544000001, Mode: node.Mode{Permits: 4, Permit: 3}},
 	names:   []string{"order:42"},
 	expires: time.UnixMilli(1798897604000),
+	made:    time.UnixMilli(1798897544000),
 }
 
 // Handles outlive the process and the release that made them.
 func TestHandleFormatIsStable(t *testing.T) {
-	const text = "rlh1.AAABotanFaAAO3JsMToxNzk4ODk3NTQ0MDAwMDAwQVFJREFBQUFBQUFBQUFBQToxNzk4ODk3NTQ0MDAwMDAxOnA0LzM6AAhvcmRlcjo0MuwnEq8"
+	const text = "rlh1.AAABotanFaAAAAGi1qYrQAA7cmwxOjE3OTg4OTc1NDQwMDAwMDBBUUlEQUFBQUFBQUFBQUFBOjE3OTg4OTc1NDQwMDAwMDE6cDQvMzoACG9yZGVyOjQyy0uwMw"
 	if got, err := parseHandle(text); err != nil || !reflect.DeepEqual(got, sampleHandle) || got.String() != text {
 		t.Fatalf("got %+v, %v; the sample is %s", got, err, sampleHandle)
 	}

@@ -57,7 +57,7 @@ const maxBacklog = 1 << 16
 
 // observer delivers events. A nil observer does nothing.
 type observer struct {
-	fn func(context.Context, Event)
+	fns []func(context.Context, Event)
 
 	mu      sync.Mutex
 	backlog []posted
@@ -69,18 +69,24 @@ type posted struct {
 	event Event
 }
 
+func (o *observer) tell(ctx context.Context, e Event) {
+	for _, fn := range o.fns {
+		fn(ctx, e)
+	}
+}
+
 func (o *observer) acquired(l *Lock, start time.Time) {
 	if o != nil {
 		e := l.event(Acquired, nil)
 		e.Duration = e.Time.Sub(start)
-		o.fn(l.r.ctx, e)
+		o.tell(l.r.ctx, e)
 	}
 }
 
 func (o *observer) refused(r *request, start time.Time, err error) {
 	if o != nil {
 		now := time.Now()
-		o.fn(r.ctx, Event{Kind: Refused, Time: now, Name: r.names[0], Duration: now.Sub(start), Err: err})
+		o.tell(r.ctx, Event{Kind: Refused, Time: now, Name: r.names[0], Duration: now.Sub(start), Err: err})
 	}
 }
 
@@ -89,7 +95,7 @@ func (o *observer) released(l *Lock, err *Error) {
 		if err != nil {
 			err = err.about("unlock", l.r.names...)
 		}
-		o.fn(context.WithoutCancel(l.r.ctx), l.event(Released, err))
+		o.tell(context.WithoutCancel(l.r.ctx), l.event(Released, err))
 	}
 }
 
@@ -146,7 +152,7 @@ func (o *observer) deliver() {
 		}
 		o.mu.Unlock()
 		for _, p := range events {
-			o.fn(p.ctx, p.event)
+			o.tell(p.ctx, p.event)
 		}
 	}
 }

@@ -11,8 +11,8 @@ import (
 
 func TestObserverIsToldOfALocksLife(t *testing.T) {
 	testbed.Virtual(t, 3, func(t *testing.T, cl *testbed.Cluster) {
-		var seen events
-		c := connect(t, cl, seen.observer())
+		var seen, also events
+		c := connect(t, cl, seen.observer(), also.observer())
 		take(t, ready(t, cl), "x", redlock.WithTTL(time.Second), redlock.WithoutRenewal())
 		refused(t, c, "x", redlock.ErrHeld)
 		wantErr(t, seen.await(t, redlock.Refused, 1).Err, redlock.ErrHeld)
@@ -44,7 +44,7 @@ func TestObserverIsToldOfALocksLife(t *testing.T) {
 			redlock.Acquired: 3, redlock.Released: 1, redlock.Lost: 2,
 			redlock.NodeSittingOut: 1, redlock.NodeUp: 1, redlock.NodeDown: 0,
 		} {
-			if got := len(seen.of(kind)); got != want {
+			if got := len(seen.of(kind)); got != want || len(also.of(kind)) != want {
 				t.Errorf("%d %v events, want %d", got, kind, want)
 			}
 		}

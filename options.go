@@ -61,12 +61,16 @@ func WithRestartWindow(d time.Duration) Option {
 // WithObserver has fn told of each [Event], with the values of the call's context.
 // It is called concurrently. Acquired, Refused and Released come from the calling
 // goroutine; the others from a goroutine of their own, so that a slow observer
-// delays no renewal and no loss signal.
+// delays no renewal and no loss signal. A client can have several observers.
 func WithObserver(fn func(context.Context, Event)) Option {
 	return func(o *options) {
-		if o.observer = nil; fn != nil {
-			o.observer = &observer{fn: fn}
+		if fn == nil {
+			return
 		}
+		if o.observer == nil {
+			o.observer = new(observer)
+		}
+		o.observer.fns = append(o.observer.fns, fn)
 	}
 }
 

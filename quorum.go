@@ -184,6 +184,11 @@ func (b *ballot) vet(reply node.Reply) node.Reply {
 			return reply.Fail(fmt.Errorf("is the same server as %s, and a server has one vote", b.c.nodes[i].Addr()))
 		}
 	}
+	// A node that lost data after a Detach may have got the detached value back,
+	// from a snapshot or a late renewal, and have forgotten that it was resumed.
+	if x := b.op.Extras; x != nil && !x.Since.IsZero() && server.Memory < time.Since(x.Since) {
+		return node.Reply{Code: node.Missing, Server: server}
+	}
 	renewal := b.op.Verb == node.Renew || b.op.Verb == node.Plant
 	if renewal && reply.Code == node.Yes && server.Memory < b.c.clock.settling() {
 		return reply.Fail(server.Out)

@@ -42,6 +42,19 @@ func (n *Node) explain(err error) error {
 	return err
 }
 
+// unreachable reports whether err is a timeout or a failed dial.
+func unreachable(err error) bool {
+	_, late := errors.AsType[timeoutError](err)
+	op, _ := errors.AsType[*net.OpError](err)
+	return late || op != nil && op.Op == "dial"
+}
+
+// brokenConnection reports whether err may be the fault of one connection alone.
+func brokenConnection(err error) bool {
+	_, refused := errors.AsType[redis.Error](err)
+	return err != nil && !refused && !unreachable(err)
+}
+
 func (n *Node) setState(state State, cause error) {
 	n.down.Store(state == Down)
 	if state != n.state && n.ctx.Err() == nil {
@@ -69,9 +82,8 @@ func (n *Node) noteAnswer(server *Server) {
 // A failed dial is more than that, and after a timeout everybody's time is up.
 func (n *Node) noteFailure(batch []*Call, err error, settled []verdict) []verdict {
 	_, late := errors.AsType[timeoutError](err)
-	dial, _ := errors.AsType[*net.OpError](err)
 	n.broken, n.failure = true, err
-	if n.failures++; late || batch == nil || dial != nil && dial.Op == "dial" {
+	if n.failures++; batch == nil || unreachable(err) {
 		n.setState(Down, err)
 		for _, call := range batch {
 			call.spared = true

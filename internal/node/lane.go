@@ -274,7 +274,13 @@ func (l *lane) resync() {
 	}
 	n.mu.Unlock()
 	probe := &Call{op: &Op{Verb: resync, TTL: resyncFor}}
+	stale := n.rdb.PoolStats().IdleConns
 	server, err := l.exchange([]*Call{probe})
+	// Whatever broke one connection broke the idle ones too, and under TLS
+	// go-redis finds that out only by using them.
+	for ; stale > 0 && brokenConnection(err); stale-- {
+		server, err = l.exchange([]*Call{probe})
+	}
 	if err == nil && probe.reply.Code == Failed {
 		err = probe.reply.Err
 	}
