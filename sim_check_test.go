@@ -1,0 +1,268 @@
+package redlock_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/redlock/redlock"
+)
+
+// violated fails the history. The mutex must be held.
+func (s *simWorld) violated(promise, format string, args ...any) {
+	text := fmt.Sprintf("VIOLATED %s: %s", promise, fmt.Sprintf(format, args...))
+	s.logf("%s", text)
+	s.t.Error(text)
+}
+
+// called logs what a client is about to do, once it is not paused.
+func (s *simWorld) called(c *simClient, format string, args ...any) {
+	s.waitOut(&c.pausedUntil)
+	s.locked(func() { s.logf("%v %s", c, fmt.Sprintf(format, args...)) })
+}
+
+// returned logs a call's error, which must give one reason that faults explain.
+func (s *simWorld) returned(c *simClient, call string, err error) {
+	if err == nil {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.logf("%v %s: %v", c, call, err)
+	matched := 0
+	for _, reason := range []error{redlock.ErrHeld, redlock.ErrNoQuorum, redlock.ErrLost, redlock.ErrClosed, redlock.ErrDuplicate} {
+		if errors.Is(err, reason) {
+			matched++
+		}
+	}
+	if matched > 1 || matched == 0 && !errors.Is(err, context.DeadlineExceeded) || errors.Is(err, redlock.ErrClosed) && !c.crashed {
+		s.violated("errors tell the truth", "%v got %v", c, err)
+	}
+}
+
+// A simHold is one grant.
+type simHold struct {
+	simWish
+	id     int
+	client *simClient
+	lock   *redlock.Lock
+	done   <-chan struct{}
+	// void is set if the lock had ended before its holder saw it.
+	void bool
+	// given is set once the holder has begun to unlock or detach.
+	given, detached bool
+	resumed         *simHold
+	// ended is when the context did, and until what Until said then.
+	ended, until time.Time
+	// extended is when Extend last returned.
+	extended time.Time
+}
+
+func (h *simHold) String() string { return fmt.Sprintf("hold %d of %v", h.id, h.client) }
+
+// over does not call Err, which would read the clock and hide a late timer.
+func (h *simHold) over() bool {
+	select {
+	case <-h.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// granted records a grant, and checks it against all earlier ones.
+func (s *simWorld) granted(call simEvent, c *simClient, w simWish, l *redlock.Lock) *simHold {
+	ctx := l.Context()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	h := &simHold{simWish: w, id: len(s.holds), client: c, lock: l, done: ctx.Done(), void: ctx.Err() != nil}
+	s.note(call, "%v, %v, token %d, until %s", h, w, l.Token(), s.stamp(l.Until()))
+	for event, applies := range map[simEvent]bool{
+		simExclusive: !w.shared && w.permits == 0, simShared: w.shared, simPermit: w.permits > 0,
+		simSeveral: len(w.names) > 1, simOverWindow: w.ttl > simWindow, simUnrenewed: w.unrenewed,
+	} {
+		if applies {
+			s.totals[event]++
+		}
+	}
+	if !h.void {
+		s.checkGrant(h)
+	}
+	s.holds = append(s.holds, h)
+
+	s.background.Go(func() {
+		<-h.done
+		s.locked(func() {
+			h.ended, h.until = time.Now(), l.Until()
+			if cause := context.Cause(ctx); errors.Is(cause, redlock.ErrLost) {
+				s.note(simLost, "%v: %v", h, cause)
+			}
+		})
+	})
+	return h
+}
+
+func (s *simWorld) checkGrant(h *simHold) {
+	permits := 1
+	for _, earlier := range s.holds {
+		if earlier.void || !earlier.overlaps(h.simWish) {
+			continue
+		}
+		promised := !earlier.given && time.Now().Before(earlier.lock.Until())
+		switch {
+		case !earlier.excludes(h.simWish):
+			if promised || !earlier.over() {
+				permits++
+			}
+		case promised:
+			s.violated("exclusion", "%v was granted during %v, good until %s", h, earlier, s.stamp(earlier.lock.Until()))
+		case !earlier.over():
+			s.violated("the holder knows first", "%v was granted before the context of %v ended", h, earlier)
+		case h.lock.Token() <= earlier.lock.Token():
+			s.violated("token order", "%v has token %d after %v had %d", h, h.lock.Token(), earlier, earlier.lock.Token())
+		}
+	}
+	if h.permits > 0 && permits > h.permits {
+		s.violated("at most k permits", "%v makes %d holders of %d permits", h, permits, h.permits)
+	}
+}
+
+// letGo records that the holder gives the lock up, and reports whether it was lost.
+func (s *simWorld) letGo(h *simHold) (lost bool) {
+	return simLocked(s, func() bool {
+		s.logf("%v lets go", h)
+		h.given = true
+		return h.over()
+	})
+}
+
+// extended records the outcome of an Extend, or of the one within Detach.
+func (s *simWorld) extended(h *simHold, lost bool, err error) {
+	s.returned(h.client, "extend", err)
+	s.checkStaysLost(h, lost, err)
+	s.locked(func() {
+		if h.extended = time.Now(); err == nil {
+			s.note(simExtended, "%v, until %s", h, s.stamp(h.lock.Until()))
+		}
+	})
+}
+
+// checkStaysLost checks the error of a call that may have begun on a lost lock.
+func (s *simWorld) checkStaysLost(h *simHold, lost bool, err error) {
+	if lost && !errors.Is(err, redlock.ErrLost) && !errors.Is(err, redlock.ErrClosed) {
+		s.locked(func() { s.violated("a lost lock never comes back", "%v was lost, and then got %v", h, err) })
+	}
+}
+
+// checkEnds checks how each hold's context ended. The mutex must be held.
+func (s *simWorld) checkEnds() {
+	for _, h := range s.holds {
+		// A short Extend with a slow reply can put Until in the past.
+		if !h.void && h.ended.After(h.until) && h.ended.After(h.extended) {
+			s.violated("the holder knows first", "the context of %v ended at %s, after Until, %s", h, s.stamp(h.ended), s.stamp(h.until))
+		}
+		if !h.lock.Until().Equal(h.until) {
+			s.violated("a lost lock never comes back", "Until of %v moved after it had ended", h)
+		}
+	}
+}
+
+// checkResumed checks that heir is the only one to take over from a detached
+// hold, and that nobody whom it excludes came between them.
+func (s *simWorld) checkResumed(from, heir *simHold) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if from.resumed != nil {
+		s.violated("a handle resumes once", "%v and %v both resumed %v", from.resumed, heir, from)
+		return
+	}
+	from.resumed = heir
+	for _, between := range s.holds[from.id+1 : heir.id] {
+		if !between.void && between.excludes(from.simWish) {
+			s.violated("a hand-off has no gap", "%v came between %v and %v", between, from, heir)
+		}
+	}
+}
+
+// checkProgress checks that, with the faults over, a client gets all names once
+// the abandoned leases and the sitting out have ended.
+func (a *simActor) checkProgress() {
+	time.Sleep(simScale(simMaxTTL, 1+2*a.drift) + 2*a.timeout)
+	c := a.anyClient()
+	// A node starts to sit out only when a call finds that it has lost data.
+	h := a.acquire(c, simWish{names: append([]string{"job"}, simNames...), ttl: simWindow}, 2*simWindow)
+	if h == nil {
+		a.locked(func() { a.violated("progress", "%v is refused although the faults are over", c) })
+		return
+	}
+	a.unlock(h)
+}
+
+// A simRecord is where the nodes note that a claim or a tick is done.
+type simRecord struct{ key, member string }
+
+// A simOnce is one call of Claim or RunOnce.
+type simOnce struct {
+	simRecord
+	began, started time.Time
+	// copies are the nodes that had the record when the call began. Once fn has
+	// started, they are those that the client could ask all the while.
+	copies []*simNode
+	// lastLoss is when any node last lost data, before fn started.
+	lastLoss time.Time
+	// binding is set if this run rules out later ones. A tick's always does, and
+	// a claim's if a majority recorded it within its lease.
+	binding bool
+}
+
+func (s *simWorld) copies(r simRecord) []*simNode {
+	return slices.DeleteFunc(slices.Clone(s.nodes), func(n *simNode) bool { return !n.has(r) })
+}
+
+func (s *simWorld) beginRun(kind simEvent, r simRecord) *simOnce {
+	return simLocked(s, func() *simOnce {
+		return &simOnce{simRecord: r, began: time.Now(), copies: s.copies(r), binding: kind == simRunOnce}
+	})
+}
+
+func (s *simWorld) startRun(run *simOnce, c *simClient) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	run.started = time.Now()
+	run.lastLoss = slices.MaxFunc(s.nodes, func(a, b *simNode) int { return a.forgot.Compare(b.forgot) }).forgot
+	run.copies = slices.DeleteFunc(run.copies, func(n *simNode) bool {
+		// An earlier message's timeout fails those that are queued behind it.
+		return !n.forgot.Before(run.began) || c.links[n.index].troubledSince(run.began.Add(-s.timeout))
+	})
+	s.runs = append(s.runs, run)
+}
+
+func (s *simWorld) endRun(run *simOnce, h *simHold, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if errors.Is(err, redlock.ErrDuplicate) {
+		s.totals[simDuplicate]++
+	}
+	if err == nil && time.Now().Before(h.lock.Until()) && len(s.copies(run.simRecord)) >= s.majority() {
+		run.binding = true
+	}
+}
+
+// checkRuns checks that nothing ran twice, unless a node lost data in between and
+// no surviving copy could be reached. The mutex must be held.
+func (s *simWorld) checkRuns() {
+	for i, run := range s.runs {
+		for _, earlier := range s.runs[:i] {
+			switch {
+			case earlier.simRecord != run.simRecord || !earlier.binding:
+			case run.lastLoss.After(earlier.began) && len(run.copies) == 0:
+				s.totals[simRanAgain]++
+			default:
+				s.violated("at most once", "%v ran at %s and at %s; reachable copies: %v",
+					run.simRecord, s.stamp(earlier.started), s.stamp(run.started), run.copies)
+			}
+		}
+	}
+}
