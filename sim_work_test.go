@@ -51,7 +51,7 @@ func (w simWish) overlaps(other simWish) bool {
 
 // excludes reports whether the two may never be held together.
 func (w simWish) excludes(other simWish) bool {
-	return w.overlaps(other) && !(w.shared && other.shared) && (w.permits < 2 || w.permits != other.permits)
+	return w.overlaps(other) && (!w.shared || !other.shared) && (w.permits < 2 || w.permits != other.permits)
 }
 
 // A simActor is one goroutine of the workload or of the plot.
