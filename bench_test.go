@@ -209,6 +209,13 @@ func BenchmarkKinds(b *testing.B) {
 		op   func() error
 	}{
 		{"plain", func() error { return ours(c).cycle(freshName()) }},
+		{"try", func() error {
+			l, err := c.TryLock(ctx, freshName())
+			if err != nil {
+				return err
+			}
+			return l.Unlock(ctx)
+		}},
 		{"shared", func() error { return ours(c, redlock.Shared()).cycle(freshName()) }},
 		{"permits", func() error { return ours(c, redlock.WithPermits(10)).cycle(freshName()) }},
 		{"shared-one-name", func() error { return ours(c, redlock.Shared()).cycle(one) }},
@@ -237,6 +244,16 @@ func BenchmarkKinds(b *testing.B) {
 	} {
 		b.Run(kind.name, func(b *testing.B) { measureRate(b, load, kind.op) })
 	}
+
+	// While anybody waits on a node, it looks for a queue at every operation.
+	b.Run("plain-beside-a-waiter", func(b *testing.B) {
+		name := freshName()
+		l := take(b, c, name)
+		waited := background(func() error { return ours(observed).cycle(name) })
+		measureCycles(b, load, ours(c))
+		unlock(b, l)
+		testbed.Check(b, <-waited)
+	})
 }
 
 // BenchmarkSizes varies the size of names, of metadata and of LockAll.
