@@ -114,9 +114,6 @@ func (c *Client) Diagnose(ctx context.Context) (Diagnosis, error) {
 	return d, nil
 }
 
-// untilAll hears every node.
-func untilAll(*ballot) progress { return undecided }
-
 // probeAll probes every node, with the set's roster if there is one to adopt.
 // Unlike join it founds no set, which would fix the restart window for all clients.
 func (c *Client) probeAll(ctx context.Context) (*ballot, *Error) {

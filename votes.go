@@ -7,8 +7,7 @@ import (
 	"github.com/redlock/redlock/internal/node"
 )
 
-// What the votes of an attempt say beyond its outcome. None of it affects who is
-// granted a lock.
+// What the votes of a ballot say beyond its outcome.
 
 // memory returns the shortest memory of the nodes that said yes.
 func (b *ballot) memory() time.Duration {
@@ -71,4 +70,14 @@ func (b *ballot) freePermits(k int, tried []int) []int {
 		}
 	}
 	return free
+}
+
+// roster returns the roster that a probe found, if it found one.
+func (b *ballot) roster() node.Roster {
+	for i := range b.votes {
+		if v := &b.votes[i]; v.Code == node.Yes && v.Roster != "" {
+			return v.Roster
+		}
+	}
+	return ""
 }

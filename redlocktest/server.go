@@ -1,10 +1,8 @@
 package redlocktest
 
 import (
-	"context"
 	"net"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -28,11 +26,7 @@ func newServer(addr string) *server {
 }
 
 func (s *server) client() *redis.Client {
-	dial := func(context.Context, string, string) (net.Conn, error) {
-		pipe, err := s.link.Dial()
-		return checkedConn{pipe}, err
-	}
-	return node.Dial(&redis.Options{Addr: s.addr, Dialer: dial}, time.Second)
+	return node.Dial(&redis.Options{Addr: s.addr, Dialer: s.link.Dialer}, time.Second)
 }
 
 func (s *server) down() { s.link.Cut() }
@@ -49,15 +43,3 @@ func (s *server) close() {
 	s.link.Close()
 	s.memory.Load().Close()
 }
-
-// checkedConn lets go-redis see that an idle pipe has been closed, as it sees of a
-// socket. Otherwise each one left from before an outage would fail a call.
-type checkedConn struct{ net.Conn }
-
-func (c checkedConn) SyscallConn() (syscall.RawConn, error) {
-	return nothingToRead{}, c.SetWriteDeadline(time.Time{}) // fails once either end is closed
-}
-
-type nothingToRead struct{ syscall.RawConn }
-
-func (nothingToRead) Read(func(uintptr) bool) error { return nil }
