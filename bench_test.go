@@ -131,10 +131,20 @@ func BenchmarkHandOver(b *testing.B) {
 }
 
 // BenchmarkContention has 16 clients take turns on one name for 5 s, with 1 ms of
-// work and 5 ms between turns.
+// work and 5 ms between turns. Work that sleeps takes longer than asked, by up to
+// another millisecond when the process has network traffic; work that spins is exact.
 func BenchmarkContention(b *testing.B) {
 	addrs := benchNodes(b)
-	versus(b, "", func(b *testing.B, c contender) {
+	contend(b, "work=sleep/", addrs, func() { time.Sleep(time.Millisecond) })
+	contend(b, "work=spin/", addrs, func() {
+		for start := time.Now(); time.Since(start) < time.Millisecond; {
+			runtime.Gosched()
+		}
+	})
+}
+
+func contend(b *testing.B, label string, addrs []string, work func()) {
+	versus(b, label, func(b *testing.B, c contender) {
 		locks, turns, name := make([]locker, 16), make([]int, 16), freshName()
 		for i := range locks {
 			locks[i] = c.connect(b, addrs)
@@ -148,7 +158,7 @@ func BenchmarkContention(b *testing.B) {
 			together(len(locks), func(i int) {
 				for ; time.Now().Before(end); time.Sleep(5 * time.Millisecond) {
 					if unlock, err := waits.timed(locks[i], name); err == nil {
-						time.Sleep(time.Millisecond)
+						work()
 						if unlock() == nil && time.Now().Before(end) {
 							turns[i]++
 							total.Add(1)

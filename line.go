@@ -2,6 +2,7 @@ package redlock
 
 import (
 	"container/list"
+	"hash/maphash"
 	"strings"
 	"sync"
 )
@@ -12,6 +13,8 @@ type lines struct {
 	mu      sync.Mutex
 	byWish  map[wish]*line
 	tickets map[string]*place // the leads
+	// busy remembers, by hash, some exclusive wishes whose last call had to wait.
+	busy [64]string
 }
 
 // A wish is what a line is for. Two sets of names that share one by accident
@@ -35,6 +38,8 @@ type place struct {
 	line   *line
 	parked *list.Element
 	ticket string
+	// busy says that the lock is likely to be held, and waited that it was.
+	busy, waited bool
 	// signal brings the place its turn and, once it leads, the nodes' wake-ups.
 	signal chan struct{}
 }
@@ -53,7 +58,7 @@ func (ls *lines) join(r *request) (p *place, turn bool) {
 		l = &line{wish: w}
 		ls.byWish[w] = l
 	}
-	p = &place{lines: ls, line: l}
+	p = &place{lines: ls, line: l, busy: r.mode.Exclusive() && *ls.memo(w) == w.names}
 	if l.running == 0 || !r.mode.Exclusive() && l.lead == nil && l.parked.Len() == 0 {
 		l.running++
 		return p, true
@@ -62,6 +67,12 @@ func (ls *lines) join(r *request) (p *place, turn bool) {
 	p.parked = l.parked.PushBack(p)
 	return p, false
 }
+
+func (ls *lines) memo(w wish) *string {
+	return &ls.busy[maphash.String(memoSeed, w.names)%uint64(len(ls.busy))]
+}
+
+var memoSeed = maphash.MakeSeed()
 
 // takeLead makes a place that has a turn the lead, unless there is one.
 func (p *place) takeLead(ticket string) bool {
@@ -86,7 +97,7 @@ func (p *place) refused(err *Error, ticket string) bool {
 	p.lines.mu.Lock()
 	defer p.lines.mu.Unlock()
 	l := p.line
-	l.last = err
+	l.last, p.waited = err, err != nil
 	if p.takeLeadLocked(ticket) {
 		return true
 	}
@@ -114,6 +125,11 @@ func (p *place) leave(granted, exclusive bool) {
 	if p.parked != nil {
 		l.parked.Remove(p.parked)
 		return
+	}
+	if memo := ls.memo(l.wish); p.waited {
+		*memo = l.wish.names
+	} else if p.busy {
+		*memo = ""
 	}
 	l.running--
 	if l.lead == p {

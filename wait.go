@@ -36,8 +36,8 @@ func (r *request) await() (l *Lock, err *Error) {
 	if r.wait <= maxDuration {
 		deadline = time.Now().Add(r.wait)
 	}
-	// The first try takes no ticket, which would cost a free lock a withdrawal.
-	if turn {
+	// A free lock is cheaper without a ticket, and a busy one with.
+	if turn && !p.busy {
 		if l, _, err = r.try(ctx, "", false); !worthWaiting(err) {
 			return l, err.after(nil)
 		}
@@ -84,8 +84,11 @@ func (r *request) giveUp(stop, last *Error) (*Lock, *Error) {
 // holders and lost messages.
 func (r *request) queue(ctx context.Context, p *place) (*Lock, *Error) {
 	c := r.c
-	withdraw := node.Op{Verb: node.Withdraw, Keys: &r.keys, Extras: &node.Extras{Ticket: p.ticket}}
-	defer c.tell(withdraw)
+	var winner *node.Lease
+	withdraw := func() {
+		c.tell(node.Op{Verb: node.Withdraw, Keys: &r.keys, Extras: &node.Extras{Ticket: p.ticket, Winner: winner}})
+	}
+	defer withdraw()
 
 	var reserve reservation
 	for {
@@ -95,6 +98,9 @@ func (r *request) queue(ctx context.Context, p *place) (*Lock, *Error) {
 		default:
 		}
 		l, b, err := r.try(ctx, p.ticket, len(r.names) > 1 && reserve.over())
+		if l != nil {
+			winner = l.lease
+		}
 		if !worthWaiting(err) {
 			return l, err
 		}
@@ -109,7 +115,7 @@ func (r *request) queue(ctx context.Context, p *place) (*Lock, *Error) {
 			}
 		} else {
 			// A waiter that cannot win must not hold up those that can.
-			c.tell(withdraw)
+			withdraw()
 			wake = nil
 		}
 		if err := c.sleep(ctx, pause, wake); err != nil {

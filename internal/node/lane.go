@@ -253,6 +253,8 @@ func (n *Node) interpret(call *Call) Reply {
 	case op.Lease == nil:
 	case op.Verb == Acquire && (reply.Code == Held || reply.Code == Done):
 		n.trace(op).touches--
+	case op.Verb == Acquire && (reply.Code == Yes || reply.Code == Behind):
+		n.trace(op).granted = true
 	case op.Verb == Release && reply.Code == Missing && call.sent:
 		reply.Code = Yes // the first try may have worked
 	case reply.Code == Missing:

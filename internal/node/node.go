@@ -129,7 +129,7 @@ func (n *Node) admit(call *Call, settled []verdict) []verdict {
 	switch {
 	case n.ctx.Err() != nil:
 		return call.settle(failure(errStopped), settled)
-	case op.erases() && n.needless(call):
+	case (op.erases() || op.Verb == Withdraw) && n.needless(call):
 		return call.settle(Reply{Code: Skipped}, settled)
 	case n.queue.load >= maxLoad && !n.owes(call):
 		return call.settle(backlog, settled)
@@ -159,8 +159,11 @@ func (n *Node) owes(call *Call) bool {
 	return call.op.Verb == Release && t != nil && t.touches > 0
 }
 
-// needless reports whether call is a release with nothing to do.
+// needless reports whether call has nothing to remove.
 func (n *Node) needless(call *Call) bool {
+	if winner := call.op.extras().Winner; winner != nil {
+		return winner.on[n.index].granted
+	}
 	return call.op.Verb == Release && call.op.Lease != nil && call.op.extras().Record == nil && !n.owes(call)
 }
 

@@ -11,7 +11,7 @@ import (
 // Verb says what an Op does. Every verb is harmless when repeated.
 type Verb byte
 
-// The verbs, by the letters under which lua/verbs.lua defines them.
+// The verbs, by the letters under which the script defines them.
 const (
 	Acquire  Verb = 'a' // take the keys for TTL and propose the value's token
 	Stamp    Verb = 's' // give held keys the value's token
@@ -43,10 +43,13 @@ type Op struct {
 
 // Extras are the parts of an Op that a plain lock does without.
 type Extras struct {
-	// Ticket is the caller's place in the queues. Acquire takes or keeps it.
+	// Ticket is the caller's place in the queues. A refused Acquire takes or keeps
+	// it, a granted one uses it up, and a Release restores it.
 	Ticket string
 	// Aside makes Acquire give up the place on keys that it could have had.
 	Aside bool
+	// Winner spares a Withdraw the nodes that granted it.
+	Winner *Lease
 	// Other is the value that Acquire takes over from, or Release hands back to.
 	Other string
 	// Since is how far back a node must remember for its takeover to count.
@@ -79,6 +82,7 @@ type Lease struct {
 type trace struct {
 	queued  *Call // the latest call, until it is sent
 	touches int32 // calls sent that may have written the value
+	granted bool  // an acquire has been
 	erased  bool  // a release has made earlier calls pointless
 }
 

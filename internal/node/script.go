@@ -1,7 +1,7 @@
 package node
 
 import (
-	_ "embed" // for the script
+	"embed"
 	"errors"
 	"strconv"
 	"strings"
@@ -10,28 +10,30 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-var (
-	//go:embed lua/head.lua
-	headLua string
-	//go:embed lua/guard.lua
-	guardLua string
-	//go:embed lua/grant.lua
-	grantLua string
-	//go:embed lua/holders.lua
-	holdersLua string
-	//go:embed lua/queue.lua
-	queueLua string
-	//go:embed lua/verbs.lua
-	verbsLua string
-	//go:embed lua/batch.lua
-	batchLua string
-	//go:embed lua/tail.lua
-	tailLua string
+//go:embed lua
+var luaFiles embed.FS
 
-	// There is one script, so that loading it cannot reorder operations.
-	script = headLua + guardLua + grantLua +
-		"if left then\n" + holdersLua + queueLua + verbsLua + batchLua + "end\n" +
-		tailLua
+// lua joins files of the script.
+func lua(names ...string) string {
+	var text strings.Builder
+	for _, name := range names {
+		source, _ := luaFiles.ReadFile("lua/" + name + ".lua") // any test would miss it
+		text.Write(source)
+	}
+	return text.String()
+}
+
+func luaIf(condition, body string) string { return "if " + condition + " then\n" + body + "end\n" }
+
+var (
+	// There is one script, so that loading it cannot reorder operations. A call
+	// builds only the functions that its batch needs.
+	script = lua("head", "guard", "grant") +
+		luaIf("left", lua("holders", "queue", "release")+
+			luaIf("acquires", lua("acquire"))+
+			luaIf("others", lua("verbs"))+
+			lua("batch")) +
+		lua("tail")
 	scriptHash = redis.NewScript(script).Hash()
 
 	markerKey = SidePrefix + "node"

@@ -28,6 +28,9 @@ for i = 1, left and #left or 0 do
   deferred[KEYS[left[i].first]] = true
 end
 
+-- Which verbs they need, other than release.
+local acquires, others
+
 local index, arg, key, stripe = releases, FIRST_STRIPE + stripes, 3 + releases, 1
 while ARGV[arg] do
   local ms, value, verb, name = ARGV[arg], ARGV[arg + 1], 'a', KEYS[key]
@@ -59,6 +62,7 @@ while ARGV[arg] do
     end
     left, deferred = left or {}, deferred or {}
     left[#left + 1] = op
+    acquires, others = acquires or op.verb == 'a', others or op.verb ~= 'a' and op.verb ~= 'r'
     for i = op.first, op.last do
       deferred[KEYS[i]] = true
     end

@@ -16,8 +16,8 @@ local function info(section, label)
   end
 end
 
-local run = info('server', '\nrun_id:')
-local evicted = window ~= '0' and info('stats', '\nevicted_keys:')
+local run = examine and info('server', '\nrun_id:')
+local evicted = examine and window ~= '0' and info('stats', '\nevicted_keys:')
 local loss = not id and 'empty'
   or run and marker[2] and run ~= marker[2] and 'replaced'
   or evicted and marker[3] and evicted ~= marker[3] and 'evicted'

@@ -23,6 +23,9 @@ local queues = found[2]
 -- The operations that are left for batch.lua, in order.
 local left
 
+-- Whether the batch holds more than releases that found their values.
+local examine = #ARGV > 5 + releases
+
 -- Releases of sole holders that nobody waits for.
 if releases > 0 then
   local doomed, count = { 'DEL', false }, 1
@@ -31,14 +34,14 @@ if releases > 0 then
       count = count + 1
       doomed[count] = KEYS[i]
     else
-      left = left or {}
+      left, examine = left or {}, examine or found[i] ~= ARGV[i]
       left[#left + 1] = { index = i - 2, verb = 'r', value = ARGV[i], ms = 0, first = i, last = i }
     end
   end
   if count > 1 then
     call(unpack(doomed))
   end
-  if not left and #ARGV == 5 + releases then
+  if not left and not examine then
     return ''
   end
 end

@@ -13,7 +13,7 @@ local function queue(key) return SIDE .. 'queue:' .. key end
 
 local function waiter(entry)
   local ticket, group, deadline = match(entry, '^([^:]+:(%w+)):(%d+)$')
-  return { ticket = ticket, group = group ~= 'x' and group or nil, deadline = tonumber(deadline) }
+  return { entry = entry, ticket = ticket, group = group ~= 'x' and group or nil, deadline = tonumber(deadline) }
 end
 
 -- Queues are counted so that a node without waiters never has to look for one.
@@ -25,13 +25,13 @@ local function withdraw(key, ticket)
   end
 end
 
-local function enqueue(key, ticket, ms)
+local function enqueue(key, ticket)
   withdraw(key, ticket)
   if call('EXISTS', queue(key)) == 0 then
     call('INCR', QUEUES)
   end
   queues = true
-  call('ZADD', queue(key), 0, ticket .. ':' .. digits(now() + ms))
+  call('ZADD', queue(key), 0, ticket .. ':' .. digits(now() + LIFE))
   call('PEXPIRE', queue(key), LIFE)
   call('PEXPIRE', QUEUES, LIFE)
 end
@@ -69,9 +69,9 @@ end
 
 -- Wakes the waiters whose turn has come, once each, and starts their grace.
 -- The caller's own ticket is left alone, or a failed attempt would wake itself.
-local function summon(key, own)
+local function summon(key, current, own)
   local first = front(key, 1)[1]
-  local vacant = first and room(key, first.group, read(key)) or 0
+  local vacant = first and room(key, first.group, current) or 0
   if vacant <= 0 then
     return
   end
@@ -80,7 +80,8 @@ local function summon(key, own)
       return
     end
     if one.ticket ~= own and one.deadline > now() + GRACE then
-      enqueue(key, one.ticket, GRACE)
+      call('ZADD', queue(key), 0, one.ticket .. ':' .. digits(now() + GRACE))
+      call('ZREM', queue(key), one.entry)
       -- An ACL may forbid channels; the waiter's timer covers that.
       try('PUBLISH', SIDE .. 'wake:' .. sub(one.ticket, 17, 32), one.ticket)
     end
