@@ -1,19 +1,34 @@
 -- Reads the operations, and grants the free names that nobody waits for.
 
--- Fencing marks: the highest token of each stripe of names. Tokens are 16
--- digits wide, so they compare as text and never pass through a double.
-local raised, writes, written = {}, { 'HSET', MARKER, false, false }, 2
+-- Fencing marks: the highest token of each stripe of names, and the top of them
+-- all, above which no mark needs reading. Tokens are 16 digits wide, so they
+-- compare as text and never pass through a double.
+local top, writes, written = marker[6] or '', { 'HSET', MARKER, 'top', false, false, false }, 4
+
+-- The marks in writes by stripe, once a token has needed them.
+local raised
 
 -- Raises the marks of the batch's stripes first to last to the value's token.
 -- If some were not strictly below it, returns the highest of those.
 local function raise(first, last, value)
   local token, highest = sub(value, 38, 53), nil
-  for i = first, last do
-    local stripe = ARGV[FIRST_STRIPE - 1 + i]
-    local mark = raised[stripe] or marker[MARKER_FIELDS + i]
+  local above = top < token
+  if above then
+    top = token
+  elseif not raised then
+    raised = {}
+    for i = 5, written, 2 do
+      raised[writes[i]] = writes[i + 1]
+    end
+  end
+  for i = FIRST_STRIPE - 1 + first, FIRST_STRIPE - 1 + last do
+    local stripe = ARGV[i]
+    local mark = not above and (raised[stripe] or call('HGET', MARKER, stripe))
     if not mark or mark < token then
-      raised[stripe] = token
       writes[written + 1], writes[written + 2], written = stripe, token, written + 2
+      if raised then
+        raised[stripe] = token
+      end
     elseif not highest or mark > highest then
       highest = mark
     end

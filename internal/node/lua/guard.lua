@@ -1,10 +1,7 @@
 -- The restart window. Loss is looked for in the same script call that would
 -- grant, so no grant can slip between a loss and its discovery.
 
--- The fields of the marker, followed by the marks of this batch's stripes.
-local marker = call('HMGET', MARKER, 'id', 'run', 'evicted', 'since', 'roster',
-  unpack(ARGV, FIRST_STRIPE, FIRST_STRIPE + stripes - 1))
-local MARKER_FIELDS = 5
+local marker = call('HMGET', MARKER, 'id', 'run', 'evicted', 'since', 'roster', 'top')
 local id, since = marker[1], marker[4]
 
 -- A field of a section of INFO, or nothing where INFO is refused.
