@@ -25,6 +25,12 @@ linters:
     nolintlint:
       require-explanation: true
       require-specific: true
+  exclusions:
+    rules:
+      # The manual shows these as users write them.
+      - path: ^example_test\.go$
+        source: "^\\s*defer "
+        linters: [errcheck]
 
 issues:
   max-issues-per-linter: 0

@@ -20,5 +20,6 @@
 //     of a job on one replica, and [Client.Lead] elects a leader.
 //   - [Lock.Detach] and [Client.Resume] pass a lock to another process.
 //   - [Client.Inspect], [Client.Watch], [Client.List] and [Client.Break] show
-//     and free holders, and [WithObserver] reports what happens.
+//     and free holders. [Client.Diagnose] examines the nodes, and [WithObserver]
+//     reports what happens.
 package redlock

@@ -16,7 +16,7 @@ import (
 	"github.com/redlock/redlock/redlocktest"
 )
 
-func sendInvoice(context.Context) error { return nil }
+func sendInvoice(ctx context.Context, _ int) error { return ctx.Err() }
 
 func Example() {
 	ctx := context.Background()
@@ -28,7 +28,7 @@ func Example() {
 	defer client.Close()
 
 	err = client.Do(ctx, "invoice:42", func(ctx context.Context) error {
-		return sendInvoice(ctx) // ctx ends if the lock is lost
+		return sendInvoice(ctx, 42) // ctx ends if the lock is lost
 	})
 	fmt.Println(err)
 }
@@ -38,10 +38,10 @@ func ExampleClient_TryLock() {
 	defer cluster.Close()
 	client, ctx := cluster.Client(), context.Background()
 
-	work := func(context.Context) error {
+	work := func(ctx context.Context) error {
 		_, err := cluster.Client().TryLock(ctx, "invoice:42")
 		fmt.Println(err)
-		return nil
+		return ctx.Err()
 	}
 	send := func() error {
 		lock, err := client.TryLock(ctx, "invoice:42", redlock.WithTTL(30*time.Second))
@@ -74,13 +74,14 @@ func ExampleLock_Detach() {
 		panic(err)
 	}
 
+	work := func(ctx context.Context) error { return sendInvoice(ctx, 42) }
 	finish := func() error {
 		// In the process that gets the handle:
 		lock, err := worker.Resume(ctx, handle)
 		if err != nil {
 			return err
 		}
-		return lock.Do(ctx, sendInvoice)
+		return lock.Do(ctx, work)
 	}
 	fmt.Println(finish())
 	fmt.Println(errors.Is(finish(), redlock.ErrLost))

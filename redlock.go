@@ -2,6 +2,7 @@ package redlock
 
 import (
 	"context"
+	"errors"
 	"math"
 	"math/rand/v2"
 	"sync"
@@ -122,10 +123,11 @@ func (c *Client) shutDown() error {
 	stopped := make(chan error, 1)
 	go func() { stopped <- c.group.Wait() }()
 	select {
-	case <-stopped:
+	case failed := <-stopped:
+		return errors.Join(err, failed)
 	case <-time.After(2 * c.timeout):
+		return err
 	}
-	return err
 }
 
 // Lock takes the named lock, waiting for it first come, first served, and through

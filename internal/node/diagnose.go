@@ -3,7 +3,6 @@ package node
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -51,12 +50,6 @@ var dispensable = map[string]string{
 	"info":    WithoutInfo,
 	"publish": withoutWakeUps, "subscribe": withoutWakeUps,
 	"scan": withoutList, "getrange": withoutList,
-}
-
-// Refusal reports whether err is a server's answer, as opposed to its absence.
-func Refusal(err error) bool {
-	_, answered := errors.AsType[redis.Error](err)
-	return answered
 }
 
 // Diagnose examines the server. It fails if the server does not answer or turns

@@ -42,6 +42,12 @@ func (n *Node) explain(err error) error {
 	return err
 }
 
+// Refusal reports whether err is a server's answer, as opposed to its absence.
+func Refusal(err error) bool {
+	_, answered := errors.AsType[redis.Error](err)
+	return answered
+}
+
 // unreachable reports whether err is a timeout or a failed dial.
 func unreachable(err error) bool {
 	_, late := errors.AsType[timeoutError](err)
@@ -51,8 +57,7 @@ func unreachable(err error) bool {
 
 // brokenConnection reports whether err may be the fault of one connection alone.
 func brokenConnection(err error) bool {
-	_, refused := errors.AsType[redis.Error](err)
-	return err != nil && !refused && !unreachable(err)
+	return err != nil && !Refusal(err) && !unreachable(err)
 }
 
 func (n *Node) setState(state State, cause error) {

@@ -2,7 +2,6 @@ package node
 
 import (
 	"context"
-	"errors"
 	"regexp"
 	"strings"
 
@@ -48,10 +47,8 @@ func (n *Node) scanPage(ctx context.Context, cursor uint64, pattern string) (loc
 		heads[i] = pipe.GetRange(ctx, key, 0, int64(len(valuePrefix)-1))
 	}
 	// A key that an ACL hides, or that has changed type, is not ours.
-	if _, err := pipe.Exec(ctx); err != nil {
-		if _, refused := errors.AsType[redis.Error](err); !refused || strings.Contains(err.Error(), "'getrange'") {
-			return nil, 0, err
-		}
+	if _, err := pipe.Exec(ctx); err != nil && (!Refusal(err) || strings.Contains(err.Error(), "'getrange'")) {
+		return nil, 0, err
 	}
 	for i, key := range keys {
 		if heads[i].Val() == valuePrefix {
