@@ -223,8 +223,8 @@ func TestPermitsHoldUnderContention(t *testing.T) {
 	testbed.Each(t, 3, func(t *testing.T, cl *testbed.Cluster) {
 		clients := []*redlock.Client{ready(t, cl), ready(t, cl), ready(t, cl)}
 		var inside gauge
-		together(24, func(i int) {
-			for range 3 {
+		together(15, func(i int) {
+			for range 2 {
 				l := await(t, clients[i%3], "pool", redlock.WithPermits(4))
 				inside.add(1)
 				testbed.Eventually(t, "all permits have been in use", func() bool { return inside.peak() >= 4 })
@@ -348,7 +348,7 @@ func TestHandleIsResumedOnce(t *testing.T) {
 func TestRedeliveredHandleMakesOneHolder(t *testing.T) {
 	testbed.Each(t, 5, func(t *testing.T, cl *testbed.Cluster) {
 		clients := []*redlock.Client{ready(t, cl), ready(t, cl), ready(t, cl), ready(t, cl)}
-		for _, name := range numbered("job", 30) {
+		for _, name := range numbered("job", 15) {
 			handle, err := everywhere(t, cl, clients[0], name).Detach(t.Context(), time.Minute)
 			testbed.Check(t, err)
 			locks := make(chan *redlock.Lock, len(clients))

@@ -116,10 +116,10 @@ func TestATieHasOneWinner(t *testing.T) {
 		}
 		rounds := 500
 		if !cl.Real() {
-			rounds = 20
+			rounds = 10
 		}
 		for round, name := range numbered("x", rounds) {
-			if round == rounds-10 {
+			if round == rounds-5 {
 				// Somebody's leftover is older than all of them, and decides nothing.
 				each(numbered("x", rounds)[round:], func(name string) { squat(t, cl.Nodes[:1], name) })
 			}

@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"path"
+	"runtime/debug"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -76,6 +77,8 @@ func Table[T any](t *testing.T, n int, cases map[string]T, test func(*testing.T,
 // goroutine is left at the end.
 func Virtual(t *testing.T, n int, test func(*testing.T, *Cluster)) {
 	t.Helper()
+	// miniredis makes 200 KB of garbage for each script call.
+	defer debug.SetGCPercent(debug.SetGCPercent(1000))
 	synctest.Test(t, func(t *testing.T) {
 		// go-redis notices only after a second that a client which could not
 		// dial has been closed.
