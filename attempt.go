@@ -92,12 +92,16 @@ func (l *Lock) contend(ctx context.Context, extras *node.Extras) (*ballot, *Erro
 	}
 	op := l.op(node.Acquire)
 	op.TTL, op.Extras = max(length, r.minHold), extras
+	rule := untilGrant
+	if r.mode.Tick != 0 {
+		rule = untilTickGrant
+	}
 
 	var giveUp time.Time
 	for pause := time.Duration(0); ; pause = min(2*pause+100*time.Microsecond, 20*time.Millisecond) {
 		l.start = time.Now()
 		l.term = c.clock.term(l.start, length)
-		b, err := c.ask(ctx, op, untilGrant)
+		b, err := c.ask(ctx, op, rule)
 		again := false
 		switch {
 		case err != nil:
@@ -131,7 +135,7 @@ func (r *request) refusal(b *ballot) error {
 	switch {
 	case r.detached != nil:
 		return errSpent
-	case r.record != nil && (r.record.Tick == 0 || b.runs(r.record.Tick)):
+	case r.record != nil && (r.record.Tick == 0 || b.lostToItsTick()):
 		return ErrDuplicate
 	}
 	return ErrHeld

@@ -75,7 +75,7 @@ func TestDialerThatBlocksHoldsUpNoCall(t *testing.T) {
 
 func TestFrozenNodesRunAnOldAcquireAndThenItsRelease(t *testing.T) {
 	testbed.Each(t, 3, func(t *testing.T, cl *testbed.Cluster) {
-		c := ready(t, cl)
+		c := ready(t, cl, redlock.WithNodeTimeout(2*time.Second))
 		freeze, thaw := stall, heal
 		if cl.Real() {
 			freeze, thaw = func(n *testbed.Node) { n.Process.Freeze() }, func(n *testbed.Node) { n.Process.Thaw() }

@@ -38,6 +38,9 @@ func TestMain(m *testing.M) {
 // connect returns a client with connections of its own, as another process has.
 func connect(tb testing.TB, cl *testbed.Cluster, opts ...redlock.Option) *redlock.Client {
 	tb.Helper()
+	if cl.Real() { // a busy machine can hold a healthy node up for a second
+		opts = append([]redlock.Option{redlock.WithNodeTimeout(4 * time.Second)}, opts...)
+	}
 	return borrow(tb, cl.Clients(), opts...)
 }
 
@@ -52,7 +55,9 @@ func ready(tb testing.TB, cl *testbed.Cluster, opts ...redlock.Option) *redlock.
 func warm(tb testing.TB, cl *testbed.Cluster, c *redlock.Client) {
 	tb.Helper()
 	name := freshName()
-	unlock(tb, everywhere(tb, cl, c, name))
+	l := await(tb, c, name)
+	awaitTaken(tb, cl.Nodes, name)
+	unlock(tb, l)
 	awaitFree(tb, cl.Nodes, name)
 }
 

@@ -192,6 +192,40 @@ func TestAlreadyRanDiffersFromStillRunning(t *testing.T) {
 	})
 }
 
+func TestLateReleaseOfTheLastTickIsNotTakenForARun(t *testing.T) {
+	testbed.Virtual(t, 5, func(t *testing.T, cl *testbed.Cluster) {
+		ready(t, cl)
+		tick := time.Now()
+		// The last tick's release has yet to reach the two nodes that answer first.
+		nodes, links := cl.LinkedClients()
+		testbed.Check(t, borrow(t, nodes).RunOnce(t.Context(), "job", tick.Add(-time.Second), func(context.Context) error {
+			awaitTaken(t, cl.Nodes, "job")
+			each(links[:2], (*testbed.Link).Cut)
+			return nil
+		}))
+		// The winner of this tick has the lock, and has yet to commit.
+		nodes, _ = cl.LinkedClients()
+		commit := make(chan struct{})
+		for _, rdb := range nodes[2:] {
+			rdb.AddHook(&scriptCounter{before: func(int64) {
+				if count(t, cl.Nodes, "job") == 5 {
+					<-commit
+				}
+			}})
+		}
+		winner := background(func() error { return borrow(t, nodes).RunOnce(t.Context(), "job", tick, nothing) })
+		awaitTaken(t, cl.Nodes, "job")
+
+		nodes, links = cl.LinkedClients()
+		for i, link := range links {
+			link.Delay(time.Duration(i) * time.Millisecond)
+		}
+		wantErr(t, borrow(t, nodes).RunOnce(t.Context(), "job", tick, mustNotRun(t)), redlock.ErrDuplicate)
+		close(commit)
+		testbed.Check(t, receive(t, winner))
+	})
+}
+
 func TestTicksAreRememberedForTheirRetention(t *testing.T) {
 	testbed.Virtual(t, 3, func(t *testing.T, cl *testbed.Cluster) {
 		c, tick, hour := ready(t, cl), time.Now(), redlock.WithRetention(time.Hour)

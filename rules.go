@@ -33,6 +33,18 @@ func untilGrant(b *ballot) progress {
 		b.quorate() && !b.majority(b.yes()+b.awaited()))
 }
 
+// untilTickGrant is untilGrant for a tick. When some refuse for the same tick and
+// some for another, only the other nodes can tell which of the two is running.
+func untilTickGrant(b *ballot) progress {
+	progress := untilGrant(b)
+	if progress == decided && !b.won() && b.n(node.Done) == 0 {
+		if same, others := b.rivalTicks(); same > 0 && others > 0 {
+			return untilHeard(b)
+		}
+	}
+	return progress
+}
+
 // untilRenewed ends a renewal.
 func untilRenewed(b *ballot) progress {
 	switch {

@@ -31,16 +31,22 @@ func (b *ballot) refusals() []*node.Detail {
 	return details
 }
 
-// runs reports whether the rivals that refused an attempt are after the same
-// tick, leaving aside a straggler from an earlier one.
-func (b *ballot) runs(tick int64) bool {
-	same, refusals := 0, b.refusals()
-	for _, refusal := range refusals {
-		if rival, _ := node.ParseValue(refusal.Rival); rival.Mode.Tick == tick {
+// rivalTicks counts the refusals by rivals that are after the attempt's own tick,
+// and the other refusals.
+func (b *ballot) rivalTicks() (same, others int) {
+	for _, refusal := range b.refusals() {
+		if rival, _ := node.ParseValue(refusal.Rival); rival.Mode.Tick == b.op.Extras.Record.Tick {
 			same++
 		}
 	}
-	return 2*same >= len(refusals)
+	return same, b.n(node.Held) - same
+}
+
+// lostToItsTick reports whether an attempt was refused by a rival for the same
+// tick, and not by an earlier run, whose release may still be on its way to a few.
+func (b *ballot) lostToItsTick() bool {
+	same, others := b.rivalTicks()
+	return same > 0 && (same >= others || !b.mayHold(others))
 }
 
 // freePermits returns those of k permits, other than the tried ones, that the

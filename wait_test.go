@@ -37,6 +37,7 @@ func TestWaitersEnterInOrderAndAtOnce(t *testing.T) {
 		l := everywhere(t, cl, c, "x")
 		cl.Nodes[0].Cut()
 		cl.Nodes[1].Stall()
+		defer cl.Nodes[1].Cut() // or closing each client waits for it
 		var turns []<-chan *redlock.Lock
 		for i := range 6 {
 			turns = append(turns, waiter(t, connect(t, cl)))
