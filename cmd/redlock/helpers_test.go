@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"os/signal"
 	"strconv"
 	"strings"
 	"sync"
@@ -25,6 +26,13 @@ const mainEnv = "REDLOCK_TEST_AS_COMMAND"
 func TestMain(m *testing.M) {
 	if os.Getenv(mainEnv) != "" {
 		main()
+	}
+	// Started in the background or by nohup, the tests would hand an ignored signal
+	// down to the command, which respects that. A handled one is reset for it.
+	for _, sig := range endingSignals {
+		if signal.Ignored(sig) {
+			signal.Notify(make(chan os.Signal, 1), sig)
+		}
 	}
 	// The tests wait for leases to run out, and hardly use the processor.
 	_ = flag.Set("test.parallel", "8")
