@@ -150,9 +150,5 @@ func (l *Lock) fence(ctx context.Context, grant *ballot, value node.Value, propo
 	}
 	value.Token = l.r.c.tokens.next(max(highest+1, l.r.c.clock.wall().UnixMicro()))
 	l.value, l.token = value.String(), value.Token
-	b, err := l.r.c.ask(ctx, l.op(node.Stamp), untilMajority)
-	if err == nil && !b.won() {
-		return b.fail(ErrNoQuorum)
-	}
-	return err
+	return l.r.c.pass(ctx, l.op(node.Stamp), untilMajority)
 }

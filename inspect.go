@@ -164,11 +164,8 @@ func (c *Client) Break(ctx context.Context, name string, token int64) (bool, err
 		return false, nil
 	}
 	holder := status.Holders[i]
-	b, err := c.ask(ctx, node.Op{Verb: node.Revoke, Keys: keys, Value: holder.value, TTL: holder.TTL + c.timeout}, untilHeard)
-	if err == nil && !b.won() {
-		err = b.fail(ErrNoQuorum)
-	}
-	if err != nil {
+	revoke := node.Op{Verb: node.Revoke, Keys: keys, Value: holder.value, TTL: holder.TTL + c.timeout}
+	if err := c.pass(ctx, revoke, untilHeard); err != nil {
 		return false, err.about("break", name)
 	}
 	return true, nil

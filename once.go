@@ -68,18 +68,14 @@ func (c *Client) RunOnce(ctx context.Context, job string, tick time.Time, fn fun
 		if _, err := checkTick(); err != nil { // it may have aged during a wait
 			return err
 		}
-		b, err := c.ask(ctx, r.recordOp(node.Commit), untilMajority)
-		switch {
-		case err != nil:
-		case !b.won():
-			err = b.fail(ErrNoQuorum)
-		default:
-			// Only a commit within the lease is sure to be seen by the next holder.
-			if err = l.ended(); err == nil {
-				return fn(ctx)
-			}
+		if err := c.pass(ctx, r.recordOp(node.Commit), untilMajority); err != nil {
+			return err.about(r.call.op, job)
 		}
-		return err.about(r.call.op, job)
+		// Only a commit within the lease is sure to be seen by the next holder.
+		if err := l.ended(); err != nil {
+			return err.about(r.call.op, job)
+		}
+		return fn(ctx)
 	})
 }
 

@@ -81,6 +81,15 @@ func (c *Client) ask(ctx context.Context, op node.Op, rule rule) (*ballot, *Erro
 	return b, b.wait(ctx)
 }
 
+// pass is ask for an operation that fails unless a majority says yes.
+func (c *Client) pass(ctx context.Context, op node.Op, rule rule) *Error {
+	b, err := c.ask(ctx, op, rule)
+	if err == nil && !b.won() {
+		return b.fail(ErrNoQuorum)
+	}
+	return err
+}
+
 // survey is ask for work that is too long for a batch: it runs visit on every
 // node at once, and cancels the rest when the ballot is over.
 func (c *Client) survey(ctx context.Context, rule rule, visit func(context.Context, *node.Node) (*node.Detail, error)) (*ballot, *Error) {

@@ -108,8 +108,9 @@ func (r *request) queue(ctx context.Context, p *place) (*Lock, *Error) {
 
 		pause, wake := jitter(2*pollStep), p.signal
 		if err.is(ErrHeld) {
-			pause = nextPoll(b.refusals())
-			reserve.note(b.refusals())
+			refusals := b.refusals()
+			pause = nextPoll(refusals)
+			reserve.note(refusals)
 			for _, n := range c.nodes {
 				n.Listen()
 			}
