@@ -120,6 +120,40 @@ func (n *Node) failQueue(err error, all bool, settled []verdict) []verdict {
 	return settled
 }
 
+// resync tries a node whose last exchange failed. It lets go of the mutex meanwhile.
+func (l *lane) resync() {
+	n := l.node
+	pause := n.pause()
+	n.mu.Unlock()
+	n.sleep(pause)
+
+	n.mu.Lock()
+	for call := n.queue.head; call != nil; call = call.next {
+		call.spared = true // this is its chance
+	}
+	n.mu.Unlock()
+	probe := &Call{op: &Op{Verb: resync, TTL: resyncFor}}
+	stale := n.rdb.PoolStats().IdleConns
+	server, err := l.exchange([]*Call{probe})
+	// Whatever broke one connection broke the idle ones too, and under TLS
+	// go-redis finds that out only by using them.
+	for ; stale > 0 && brokenConnection(err); stale-- {
+		server, err = l.exchange([]*Call{probe})
+	}
+	if err == nil && probe.reply.Code == Failed {
+		err = probe.reply.Err
+	}
+
+	n.mu.Lock()
+	if err != nil {
+		l.settled = n.noteFailure(nil, err, l.settled)
+		return
+	}
+	n.broken = false
+	n.noteAnswer(server)
+	n.requeueOwed()
+}
+
 // probeIfDown notices a node's return even if no caller needs it.
 func (n *Node) probeIfDown() {
 	n.mu.Lock()

@@ -11,16 +11,6 @@ type Call struct {
 	answered   bool // its listener has heard
 }
 
-// erases reports whether op makes the unsent calls of its lease pointless.
-func (op *Op) erases() bool {
-	return op.Verb == Release && op.extras().KeepUntil.IsZero() && op.extras().Other == ""
-}
-
-// tidies reports whether op is worth delivering when the client closes.
-func (op *Op) tidies() bool {
-	return op.Verb == Release || op.Verb == Withdraw || op.Verb == Commit
-}
-
 // queue is a list of calls from which any can be removed in constant time.
 type queue struct {
 	head, tail *Call

@@ -1,5 +1,5 @@
--- The one script that a node runs. script.go joins these files and describes
--- the arguments and the reply.
+-- The one script that a node runs. script.go joins these files, and encode.go
+-- describes the arguments and the reply.
 --
 -- Redis builds a script's functions anew on every call, which costs more than
 -- the commands of a small batch. So this file, guard.lua and grant.lua settle
@@ -51,5 +51,5 @@ local MARKER = KEYS[#KEYS]
 local window, roster, stripes = ARGV[releases + 3], ARGV[releases + 4], ARGV[releases + 5] + 0
 local FIRST_STRIPE = releases + 6
 
--- Answers, numbered as the Code constants in op.go.
+-- Answers, numbered as the Code constants in reply.go.
 local YES, BEHIND, HELD, MISSING, DONE, REVOKED, FAILED, FORGOT, DATA = 1, 2, 3, 4, 5, 6, 8, 9, 10
