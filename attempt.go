@@ -20,7 +20,6 @@ func (r *request) try(ctx context.Context, ticket string, aside bool) (*Lock, *b
 	}
 	if r.detached != nil {
 		extras.Other = r.detached.value.String()
-		extras.Since = r.c.clock.earliest(r.detached.made)
 	}
 	if r.mode.Permits > 0 && r.detached == nil {
 		return r.tryPermits(ctx, extras)
@@ -62,6 +61,7 @@ func (r *request) attempt(ctx context.Context, mode node.Mode, extras *node.Extr
 
 	b, err := l.contend(ctx, extras)
 	if err == nil {
+		l.memory = b.memory()
 		err = l.fence(ctx, b, value, proposed)
 	}
 	if err == nil && passed(l.term.until()) {
@@ -78,7 +78,7 @@ func (r *request) attempt(ctx context.Context, mode node.Mode, extras *node.Extr
 		c.tell(undo)
 		return nil, b, err
 	}
-	l.granted, l.memory = time.Now(), b.memory()
+	l.granted = time.Now()
 	return l, nil, nil
 }
 
@@ -97,11 +97,14 @@ func (l *Lock) contend(ctx context.Context, extras *node.Extras) (*ballot, *Erro
 		rule = untilTickGrant
 	}
 
-	var giveUp time.Time
+	var since, giveUp time.Time
+	if r.detached != nil {
+		since = c.clock.earliest(r.detached.made)
+	}
 	for pause := time.Duration(0); ; pause = min(2*pause+100*time.Microsecond, 20*time.Millisecond) {
 		l.start = time.Now()
 		l.term = c.clock.term(l.start, length)
-		b, err := c.ask(ctx, op, rule)
+		b, err := c.ask(ctx, &ballot{op: op, rule: rule, since: since})
 		again := false
 		switch {
 		case err != nil:
@@ -145,7 +148,7 @@ func (r *request) refusal(b *ballot) error {
 // a second round and a higher token if the proposal was too low.
 func (l *Lock) fence(ctx context.Context, grant *ballot, value node.Value, proposed time.Time) *Error {
 	highest, ok := grant.fenced()
-	if ok && l.r.c.clock.aboveForgotten(proposed, grant.memory()) {
+	if ok && l.r.c.clock.aboveForgotten(proposed, l.memory) {
 		return nil
 	}
 	value.Token = l.r.c.tokens.next(max(highest+1, l.r.c.clock.wall().UnixMicro()))

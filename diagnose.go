@@ -82,11 +82,8 @@ func (c *Client) Diagnose(ctx context.Context) (Diagnosis, error) {
 	if err != nil {
 		return Diagnosis{}, err.about("diagnose")
 	}
-	// Each visit writes its own element, which is read only if all have returned.
-	facts := make([]*node.Facts, len(c.nodes))
-	visits, err := c.survey(ctx, untilAll, func(ctx context.Context, n *node.Node) (_ *node.Detail, err error) {
-		facts[slices.Index(c.nodes, n)], err = n.Diagnose(ctx)
-		return new(node.Detail), err
+	facts, visits, err := survey(ctx, c, untilAll, func(ctx context.Context, n *node.Node) (*node.Facts, error) {
+		return n.Diagnose(ctx)
 	})
 	if err != nil {
 		return Diagnosis{}, err.about("diagnose")
@@ -118,13 +115,13 @@ func (c *Client) Diagnose(ctx context.Context) (Diagnosis, error) {
 // Unlike join it founds no set, which would fix the restart window for all clients.
 func (c *Client) probeAll(ctx context.Context) (*ballot, *Error) {
 	if c.config.Roster.Load() == nil {
-		b, err := c.ask(ctx, node.Op{Verb: node.Probe}, func(b *ballot) progress { return decidedIf(b.roster() != "") })
+		b, err := c.probe(ctx, func(b *ballot) progress { return decidedIf(b.roster() != "") })
 		if err != nil || b.roster() == "" {
 			return b, err
 		}
 		_ = c.adopt(b.roster()) // a mismatch shows in the nodes' answers
 	}
-	return c.ask(ctx, node.Op{Verb: node.Probe}, untilAll)
+	return c.probe(ctx, untilAll)
 }
 
 func (h *NodeHealth) fault(kind FindingKind, problem, fix string) {

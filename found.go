@@ -34,7 +34,7 @@ func (c *Client) findRoster() *Error {
 	}
 	var probes [2]*ballot
 	for i := range probes {
-		b, err := c.ask(context.Background(), node.Op{Verb: node.Probe}, untilRoster)
+		b, err := c.probe(context.Background(), untilRoster)
 		switch {
 		case err != nil:
 			return err
@@ -50,6 +50,11 @@ func (c *Client) findRoster() *Error {
 		return probes[1].fail(ErrNoQuorum)
 	}
 	return c.adopt(node.NewRoster(c.clock.window, founders))
+}
+
+// probe asks the nodes who they are, and for their roster.
+func (c *Client) probe(ctx context.Context, rule rule) (*ballot, *Error) {
+	return c.ask(ctx, &ballot{op: node.Op{Verb: node.Probe}, rule: rule})
 }
 
 func (c *Client) adopt(roster node.Roster) *Error {

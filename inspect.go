@@ -68,7 +68,7 @@ func (c *Client) inspect(ctx context.Context, name string) (Status, *node.Keys, 
 	if err := c.join(ctx); err != nil && !err.is(ErrNoQuorum) {
 		return status, nil, err
 	}
-	b, err := c.ask(ctx, node.Op{Verb: node.Inspect, Keys: &t.keys}, untilHeard)
+	b, err := c.ask(ctx, &ballot{op: node.Op{Verb: node.Inspect, Keys: &t.keys}, rule: untilHeard})
 	if err != nil {
 		return status, nil, err
 	}
@@ -155,7 +155,7 @@ func (c *Client) Break(ctx context.Context, name string, token int64) (bool, err
 		return false, err.about("break", name)
 	}
 	for _, l := range c.keeper.held() {
-		if _, named := slices.BinarySearch(l.r.names, name); named && l.token == token {
+		if l.token == token && slices.Contains(l.r.names, name) {
 			l.lose(&Error{reason: errBroken})
 		}
 	}

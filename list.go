@@ -49,9 +49,8 @@ func (c *Client) scan(ctx context.Context, pattern string) ([]string, *Error) {
 	if err := c.join(ctx); err != nil {
 		return nil, err
 	}
-	b, err := c.survey(ctx, untilHeard, func(ctx context.Context, n *node.Node) (*node.Detail, error) {
-		names, err := n.Scan(ctx, c.prefix, pattern)
-		return &node.Detail{Names: names}, err
+	found, b, err := survey(ctx, c, untilHeard, func(ctx context.Context, n *node.Node) ([]string, error) {
+		return n.Scan(ctx, c.prefix, pattern)
 	})
 	if err != nil {
 		return nil, err
@@ -61,8 +60,8 @@ func (c *Client) scan(ctx context.Context, pattern string) ([]string, *Error) {
 	}
 	var names []string
 	for i := range b.votes {
-		if v := &b.votes[i]; v.Code == node.Yes {
-			names = append(names, v.Names...)
+		if b.votes[i].Code == node.Yes {
+			names = append(names, found[i]...)
 		}
 	}
 	slices.Sort(names)

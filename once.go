@@ -86,7 +86,7 @@ func (r *request) recordOp(verb node.Verb) node.Op {
 // once takes the lock unless a node has the record, which would be at most
 // lookBack old, and has run call fn under it.
 func (r *request) once(lookBack time.Duration, fn func(context.Context) error, run func(context.Context, *Lock) error) error {
-	if fn == nil {
+	if fn == nil { // checked last, so that an adapter can check the rest without a run
 		return failure(errNoFunc, r.call.op, r.names...)
 	}
 	l, err := r.acquire()
@@ -97,7 +97,7 @@ func (r *request) once(lookBack time.Duration, fn func(context.Context) error, r
 		// Nobody confirms a record, so sitting out does not protect it. If a
 		// granting node may have forgotten it, any other node's copy must do.
 		if r.c.clock.window > 0 && l.memory < lookBack {
-			b, err := r.c.ask(ctx, r.recordOp(node.Check), untilVeto)
+			b, err := r.c.ask(ctx, &ballot{op: r.recordOp(node.Check), rule: untilVeto})
 			if err == nil && b.n(node.Done) > 0 {
 				err = b.fail(ErrDuplicate)
 			}

@@ -2,12 +2,9 @@ package redlock
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"time"
-
-	"github.com/hashicorp/go-multierror"
 
 	"github.com/redlock/redlock/internal/node"
 )
@@ -22,6 +19,8 @@ type ballot struct {
 	c    *Client
 	op   node.Op
 	rule rule
+	// since, if set, is how far back a node must remember for its yes to count.
+	since time.Time
 	// When it is over, done is closed or then is called.
 	done chan struct{}
 	then func(*ballot)
@@ -66,10 +65,10 @@ func (c *Client) put(b *ballot) *ballot {
 	return b
 }
 
-// ask puts op to the vote and waits for the outcome. It fails only if ctx ends
-// or the client closes. Under overload it first waits for room.
-func (c *Client) ask(ctx context.Context, op node.Op, rule rule) (*ballot, *Error) {
-	weight := int64(min(max(op.Keys.Len(), 1), maxInFlight/4))
+// ask puts b to the vote and waits for the outcome. It fails only if ctx ends or
+// the client closes. Under overload it first waits for room.
+func (c *Client) ask(ctx context.Context, b *ballot) (*ballot, *Error) {
+	weight := int64(min(max(b.op.Keys.Len(), 1), maxInFlight/4))
 	if err := c.inFlight.Acquire(ctx, weight); err != nil {
 		return nil, &Error{ended: err}
 	}
@@ -77,13 +76,12 @@ func (c *Client) ask(ctx context.Context, op node.Op, rule rule) (*ballot, *Erro
 	if c.closing.Err() != nil {
 		return nil, &Error{reason: ErrClosed}
 	}
-	b := c.put(&ballot{op: op, rule: rule})
-	return b, b.wait(ctx)
+	return b, c.put(b).wait(ctx)
 }
 
 // pass is ask for an operation that fails unless a majority says yes.
 func (c *Client) pass(ctx context.Context, op node.Op, rule rule) *Error {
-	b, err := c.ask(ctx, op, rule)
+	b, err := c.ask(ctx, &ballot{op: op, rule: rule})
 	if err == nil && !b.won() {
 		return b.fail(ErrNoQuorum)
 	}
@@ -91,22 +89,23 @@ func (c *Client) pass(ctx context.Context, op node.Op, rule rule) *Error {
 }
 
 // survey is ask for work that is too long for a batch: it runs visit on every
-// node at once, and cancels the rest when the ballot is over.
-func (c *Client) survey(ctx context.Context, rule rule, visit func(context.Context, *node.Node) (*node.Detail, error)) (*ballot, *Error) {
-	b := c.open(&ballot{rule: rule})
+// node at once, and cancels the rest when the ballot is over. Only the results of
+// the nodes that voted yes may be read, as the others can still be written.
+func survey[T any](ctx context.Context, c *Client, rule rule, visit func(context.Context, *node.Node) (T, error)) ([]T, *ballot, *Error) {
+	b, results := c.open(&ballot{rule: rule}), make([]T, len(c.nodes))
 	visits, cancel := context.WithCancel(ctx)
 	defer cancel()
 	for i, n := range c.nodes {
 		n.Go(func() {
-			detail, err := visit(visits, n)
-			if reply := (node.Reply{Code: node.Yes, Detail: detail}); err == nil {
-				b.Hear(i, reply)
+			var err error
+			if results[i], err = visit(visits, n); err == nil {
+				b.Hear(i, node.Reply{Code: node.Yes})
 			} else if visits.Err() == nil {
-				b.Hear(i, reply.Fail(err))
+				b.Hear(i, node.Reply{}.Fail(err))
 			}
 		})
 	}
-	return b, b.wait(ctx)
+	return results, b, b.wait(ctx)
 }
 
 func (b *ballot) wait(ctx context.Context) *Error {
@@ -183,7 +182,7 @@ func (b *ballot) vet(reply node.Reply) node.Reply {
 	}
 	// A node that lost data after a Detach may have got the detached value back,
 	// from a snapshot or a late renewal, and have forgotten that it was resumed.
-	if x := b.op.Extras; x != nil && !x.Since.IsZero() && server.Memory < time.Since(x.Since) {
+	if !b.since.IsZero() && server.Memory < time.Since(b.since) {
 		return node.Reply{Code: node.Missing, Server: server}
 	}
 	renewal := b.op.Verb == node.Renew || b.op.Verb == node.Plant
@@ -268,37 +267,6 @@ func (b *ballot) tied() bool {
 
 // mayHold reports whether a holder that n nodes showed may have a majority.
 func (b *ballot) mayHold(n int) bool { return b.majority(n + b.n(node.Pending) + b.n(node.Failed)) }
-
-// trouble returns why a node has not voted, or nil if it has.
-func (b *ballot) trouble(index int) error {
-	switch v, n := &b.votes[index], b.c.nodes[index]; {
-	case v.Code == node.Failed:
-		return v.Err
-	case v.Code != node.Pending:
-		return nil
-	case n.Down():
-		return n.Failure()
-	}
-	return errSilent
-}
-
-// fail returns an error with the given reason and each node's failure. Without
-// a reason the ballot was cut short, and the silent nodes are named too.
-func (b *ballot) fail(reason error) *Error {
-	var nodes *multierror.Error
-	for i, n := range b.c.nodes {
-		if cause := b.trouble(i); cause != nil && (reason == nil || !errors.Is(cause, errSilent)) {
-			nodes = multierror.Append(nodes, &NodeError{Addr: n.Addr(), Err: cause})
-			nodes.ErrorFormat = oneLine
-		}
-	}
-	if errors.Is(reason, ErrNoQuorum) && errors.Is(nodes.ErrorOrNil(), node.ErrData) {
-		reason = ErrInvalid
-	}
-	return &Error{reason: reason, nodes: nodes}
-}
-
-var errSilent = errors.New("no answer yet")
 
 // unchangedSince returns the incarnations that answered both probes, and whether
 // they are a majority of distinct servers.

@@ -32,7 +32,7 @@ func (l *Lock) extend(ctx context.Context, ttl time.Duration) *Error {
 			return err
 		}
 		op, t := l.renewal(verb, time.Now(), ttl)
-		b, err := c.ask(ctx, op, untilRenewed)
+		b, err := c.ask(ctx, &ballot{op: op, rule: untilRenewed})
 		if err != nil {
 			return err
 		}

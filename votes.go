@@ -1,8 +1,11 @@
 package redlock
 
 import (
+	"errors"
 	"slices"
 	"time"
+
+	"github.com/hashicorp/go-multierror"
 
 	"github.com/redlock/redlock/internal/node"
 )
@@ -87,3 +90,34 @@ func (b *ballot) roster() node.Roster {
 	}
 	return ""
 }
+
+// trouble returns why a node has not voted, or nil if it has.
+func (b *ballot) trouble(index int) error {
+	switch v, n := &b.votes[index], b.c.nodes[index]; {
+	case v.Code == node.Failed:
+		return v.Err
+	case v.Code != node.Pending:
+		return nil
+	case n.Down():
+		return n.Failure()
+	}
+	return errSilent
+}
+
+// fail returns an error with the given reason and each node's failure. Without
+// a reason the ballot was cut short, and the silent nodes are named too.
+func (b *ballot) fail(reason error) *Error {
+	var nodes *multierror.Error
+	for i, n := range b.c.nodes {
+		if cause := b.trouble(i); cause != nil && (reason == nil || !errors.Is(cause, errSilent)) {
+			nodes = multierror.Append(nodes, &NodeError{Addr: n.Addr(), Err: cause})
+			nodes.ErrorFormat = oneLine
+		}
+	}
+	if errors.Is(reason, ErrNoQuorum) && errors.Is(nodes.ErrorOrNil(), node.ErrData) {
+		reason = ErrInvalid
+	}
+	return &Error{reason: reason, nodes: nodes}
+}
+
+var errSilent = errors.New("no answer yet")

@@ -23,7 +23,7 @@ func (l *lane) exchange(calls []*Call) (*Server, error) {
 	defer c.reset()
 
 	reply, err := l.process()
-	if redis.HasErrorPrefix(err, "NOSCRIPT") {
+	if err != nil && redis.HasErrorPrefix(err, "NOSCRIPT") {
 		c.args[0], c.args[1] = "eval", &script
 		reply, err = l.process()
 	}

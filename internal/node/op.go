@@ -49,8 +49,6 @@ type Extras struct {
 	Winner *Lease
 	// Other is the value that Acquire takes over from, or Release hands back to.
 	Other string
-	// Since is how far back a node must remember for its takeover to count.
-	Since time.Time
 	// KeepUntil makes Release leave the keys taken until then.
 	KeepUntil time.Time
 	// Record vetoes an Acquire, and is written by a Release.

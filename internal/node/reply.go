@@ -52,7 +52,6 @@ type Detail struct {
 
 	Entries []Entry
 	Roster  Roster
-	Names   []string
 }
 
 // Entry is one holder on one node. A foreign value is given as a digest.
