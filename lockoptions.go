@@ -1,0 +1,137 @@
+package redlock
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/redlock/redlock/internal/node"
+)
+
+// A LockOption configures one lock. Options that make no sense together, or for
+// the call that gets them, fail it with [ErrInvalid] before any I/O.
+type LockOption func(*lockOptions)
+
+type lockOptions struct {
+	ttl       time.Duration
+	wait      time.Duration
+	minHold   time.Duration
+	maxHold   time.Duration
+	retention time.Duration
+	metadata  string
+	mode      node.Mode
+	noRenewal bool
+	// Whether the options were given for which a zero is not the default.
+	hasWait, hasMaxHold, hasRetention, hasPermits bool
+}
+
+// WithTTL sets how long the nodes keep the lock after each renewal, and so how
+// long a crashed holder blocks others. The default is 10 s.
+func WithTTL(d time.Duration) LockOption {
+	return func(o *lockOptions) { o.ttl = d }
+}
+
+// WithoutRenewal makes the lock end at its TTL, unless [Lock.Extend] is called.
+func WithoutRenewal() LockOption {
+	return func(o *lockOptions) { o.noRenewal = true }
+}
+
+// WithWait bounds the wait for the lock, not the work under it, and never cuts
+// the first try short. 0 tries once. When it runs out, the error matches
+// [context.DeadlineExceeded] and the last reason.
+func WithWait(d time.Duration) LockOption {
+	return func(o *lockOptions) { o.wait, o.hasWait = d, true }
+}
+
+// WithMinHold keeps the name taken for at least d from the grant, even if the
+// holder unlocks or exits sooner. Unlock does not wait for it.
+func WithMinHold(d time.Duration) LockOption {
+	return func(o *lockOptions) { o.minHold = d }
+}
+
+// WithMaxHold ends the lock d after the grant at the latest, with [ErrMaxHold],
+// so that work that hangs cannot keep it for ever.
+func WithMaxHold(d time.Duration) LockOption {
+	return func(o *lockOptions) { o.maxHold, o.hasMaxHold = d, true }
+}
+
+// WithMetadata sets what [Client.Inspect] shows of the holder: any text of up to
+// 16 KiB. The default is "host:pid".
+func WithMetadata(text string) LockOption {
+	return func(o *lockOptions) { o.metadata = text }
+}
+
+// Shared takes the lock as one of any number of readers, who exclude all other
+// holders. Readers that come after a waiting writer wait behind it.
+func Shared() LockOption {
+	return func(o *lockOptions) { o.mode.Shared = true }
+}
+
+// WithPermits takes the lock as one of at most k holders, for k up to 10,000.
+// Holders with another k, and all other holders, exclude them.
+func WithPermits(k int) LockOption {
+	return func(o *lockOptions) { o.mode.Permits, o.hasPermits = k, true }
+}
+
+// WithRetention sets how long after a tick [Client.RunOnce] still accepts it, and
+// so how long the nodes remember it. The default is 36 h.
+func WithRetention(d time.Duration) LockOption {
+	return func(o *lockOptions) { o.retention, o.hasRetention = d, true }
+}
+
+// A call is a way to get a lock, with the options that it accepts.
+type call struct {
+	op              string
+	waits           bool // by default
+	mayWait         bool
+	shared, permits bool
+	retention       bool
+}
+
+var (
+	lockCall   = &call{op: "lock", waits: true, mayWait: true, shared: true, permits: true}
+	tryCall    = &call{op: "lock", shared: true, permits: true}
+	leadCall   = &call{op: "lead", waits: true, mayWait: true, permits: true}
+	claimCall  = &call{op: "claim"}
+	onceCall   = &call{op: "run once", mayWait: true, retention: true}
+	resumeCall = &call{op: "resume"}
+)
+
+func (o *lockOptions) apply(c *Client, call *call, names int, opts []LockOption) error {
+	*o = lockOptions{ttl: 10 * time.Second, retention: 36 * time.Hour, metadata: c.process}
+	if call.waits {
+		o.wait = node.Forever
+	}
+	for _, opt := range opts {
+		if opt == nil {
+			return errNilOption
+		}
+		opt(o)
+	}
+	switch {
+	case o.wait < 0:
+		return invalid("wait %v is negative", o.wait)
+	case o.wait > 0 && !call.mayWait:
+		return invalid("this call does not wait, so it does not take WithWait")
+	case o.hasRetention && !call.retention:
+		return invalid("WithRetention is for RunOnce only")
+	case o.mode.Shared && !call.shared:
+		return invalid("this call does not take Shared")
+	case o.hasPermits && !call.permits:
+		return invalid("this call does not take WithPermits")
+	case o.hasPermits && (o.mode.Shared || names > 1):
+		return invalid("WithPermits goes with neither Shared nor several names")
+	case o.hasPermits && (o.mode.Permits < 1 || o.mode.Permits > maxPermits):
+		return invalid("%d permits is not between 1 and %d", o.mode.Permits, maxPermits)
+	case len(o.metadata) > maxMetadataBytes:
+		return invalid("metadata of %d bytes is over the limit of %d", len(o.metadata), maxMetadataBytes)
+	case o.minHold < 0 || o.minHold > maxDuration:
+		return invalid("minimum hold %v is not between 0 and 10 years", o.minHold)
+	case o.hasMaxHold && o.minHold > o.maxHold && o.maxHold > 0:
+		return invalid("minimum hold %v is longer than maximum hold %v", o.minHold, o.maxHold)
+	case o.hasMaxHold:
+		if err := c.checkLease("maximum hold", o.maxHold); err != nil {
+			return err
+		}
+	}
+	return cmp.Or(c.checkLease("TTL", o.ttl), checkPositive("retention", o.retention))
+}
