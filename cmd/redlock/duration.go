@@ -3,16 +3,18 @@ package main
 import (
 	"errors"
 	"regexp"
+	"strings"
 	"time"
 )
 
 // duration is a flag that takes seconds ("5", "0.5") as flock does, or a Go
-// duration after an optional count of days ("30s", "1d", "1d12h").
+// duration after an optional count of days ("30s", "1d", "1d 12h"), in any case.
 type duration time.Duration
 
 const number = `(?:\d+\.?\d*|\.\d+)`
 
 var (
+	spacedUnit  = regexp.MustCompile(` *(\pL+) *`)
 	bareSeconds = regexp.MustCompile(`^` + number + `$`)
 	daysAndRest = regexp.MustCompile(`^(?:(` + number + `)d)?([\d.].*)?$`)
 
@@ -21,6 +23,7 @@ var (
 
 func (d *duration) Set(text string) error {
 	const limit = 10 * 365 * 24 * time.Hour
+	text = spacedUnit.ReplaceAllString(strings.ToLower(strings.TrimSpace(text)), "$1")
 	if bareSeconds.MatchString(text) {
 		text += "s"
 	}
