@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"io"
 	"strings"
 	"time"
 
@@ -21,19 +20,14 @@ The exit status is 0 if every node votes and the set can lose one, 1 if not, and
 69 if too few nodes vote to grant a lock. Warnings do not change it.`,
 		Example: "  until redlock doctor; do sleep 5; done   # before restarting each node",
 	}
-	asJSON := jsonFlag(cmd)
+	show := printer(cmd)
 	cmd.RunE = s.connected(func(cmd *cobra.Command, client *redlock.Client, _ []string) error {
 		diagnosis, err := client.Diagnose(cmd.Context())
 		if err != nil {
 			return err
 		}
 		report := newSetReport(diagnosis)
-		if *asJSON {
-			err = writeJSON(cmd.OutOrStdout(), report)
-		} else {
-			_, err = io.WriteString(cmd.OutOrStdout(), report.text())
-		}
-		switch {
+		switch err := show(report); {
 		case err != nil || report.SafeToRestart:
 			return err
 		case report.Spare < 0:

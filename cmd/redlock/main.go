@@ -4,7 +4,6 @@ package main
 
 import (
 	"fmt"
-	"os"
 	"runtime/debug"
 
 	"github.com/redis/go-redis/v9"
@@ -71,9 +70,4 @@ func (s *settings) connected(act action) func(*cobra.Command, []string) error {
 		}
 		return nil
 	}
-}
-
-// warn writes one line to standard error.
-func warn(format string, args ...any) {
-	fmt.Fprintln(os.Stderr, diagnostic(fmt.Sprintf(format, args...)))
 }

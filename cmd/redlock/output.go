@@ -1,16 +1,25 @@
 package main
 
 import (
+	"bufio"
+	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
+	"os"
 	"regexp"
 	"strconv"
 	"strings"
 	"text/tabwriter"
 	"time"
+	"unicode"
 	"unicode/utf16"
 	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+
+	"github.com/redlock/redlock"
 )
 
 // printable escapes whatever a terminal would act on rather than show. Names,
@@ -33,10 +42,38 @@ func oneLine(text string) string { return strings.Join(strings.Fields(text), " "
 
 var urlCredentials = regexp.MustCompile(`://[^\s/]*@`)
 
-// diagnostic makes a message fit for standard error.
-func diagnostic(message string) string {
-	message = urlCredentials.ReplaceAllString(message, "://...@")
-	return "redlock: " + printable(strings.TrimPrefix(message, "redlock: "))
+// warn writes one line to standard error.
+func warn(format string, args ...any) {
+	message := urlCredentials.ReplaceAllString(fmt.Sprintf(format, args...), "://...@")
+	fmt.Fprintln(os.Stderr, "redlock:", printable(strings.TrimPrefix(message, "redlock: ")))
+}
+
+// reason words a library error without the call that it came from.
+func reason(err error) string {
+	e, ok := errors.AsType[*redlock.Error](err)
+	if !ok {
+		return err.Error()
+	}
+	var parts []string
+	for _, part := range e.Unwrap() {
+		parts = append(parts, part.Error())
+	}
+	return strings.Join(parts, ": ")
+}
+
+// A report is a result that can be shown as text, or marshalled as JSON.
+type report interface{ text() string }
+
+// printer gives cmd a --json flag, and returns the function that obeys it.
+func printer(cmd *cobra.Command) func(report) error {
+	asJSON := cmd.Flags().Bool("json", false, "print JSON instead of a table")
+	return func(r report) error {
+		if *asJSON {
+			return writeJSON(cmd.OutOrStdout(), r)
+		}
+		_, err := io.WriteString(cmd.OutOrStdout(), r.text())
+		return err
+	}
 }
 
 // table lays out rows in columns. An empty cell shows as a dash.
@@ -56,29 +93,29 @@ func table(rows [][]string) string {
 	return out.String()
 }
 
-func writeJSON(w io.Writer, value any) error {
-	encoded, err := json.MarshalIndent(value, "", "  ")
+func writeJSON(w io.Writer, r report) error {
+	rest, err := json.MarshalIndent(r, "", "  ")
 	if err != nil {
 		return err
 	}
-	var out strings.Builder
-	for _, r := range string(encoded) {
-		if r == '\n' || strconv.IsPrint(r) {
-			out.WriteRune(r)
-			continue
+	// encoding/json escapes only the ASCII control characters.
+	unprintable := func(r rune) bool { return r >= unicode.MaxASCII && !strconv.IsPrint(r) }
+	out := bufio.NewWriter(w) // it keeps its first error for Flush
+	for i := bytes.IndexFunc(rest, unprintable); i >= 0; i = bytes.IndexFunc(rest, unprintable) {
+		char, size := utf8.DecodeRune(rest[i:])
+		_, _ = out.Write(rest[:i])
+		for _, unit := range utf16.AppendRune(nil, char) {
+			_, _ = fmt.Fprintf(out, `\u%04x`, unit)
 		}
-		// encoding/json escapes only the ASCII control characters.
-		for _, unit := range utf16.AppendRune(nil, r) {
-			fmt.Fprintf(&out, `\u%04x`, unit)
-		}
+		rest = rest[i+size:]
 	}
-	_, err = fmt.Fprintln(w, out.String())
-	return err
+	_, _ = out.Write(append(rest, '\n'))
+	return out.Flush()
 }
 
 // milliseconds is a duration that JSON shows as a number of milliseconds.
 type milliseconds time.Duration
 
 func (d milliseconds) MarshalJSON() ([]byte, error) {
-	return json.Marshal(float64(time.Duration(d).Microseconds()) / 1000)
+	return strconv.AppendFloat(nil, float64(time.Duration(d).Microseconds())/1000, 'f', -1, 64), nil
 }

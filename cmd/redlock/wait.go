@@ -6,7 +6,6 @@ import (
 	"os"
 	"os/signal"
 	"slices"
-	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -85,19 +84,6 @@ func reportOutages(ctx context.Context, client *redlock.Client, name string) {
 		}
 		reported = time.Now()
 	}
-}
-
-// reason words a library error without the call that it came from.
-func reason(err error) string {
-	e, ok := errors.AsType[*redlock.Error](err)
-	if !ok {
-		return err.Error()
-	}
-	var parts []string
-	for _, part := range e.Unwrap() {
-		parts = append(parts, part.Error())
-	}
-	return strings.Join(parts, ": ")
 }
 
 // sleep reports whether d passed before ctx ended.
