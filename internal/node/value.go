@@ -99,7 +99,8 @@ func NewNonce() (n Nonce) {
 func (n Nonce) String() string { return base64.RawURLEncoding.EncodeToString(n[:]) }
 
 // String returns the stored form, in which values sort by Began. The scripts
-// rely on the identity being its first 36 bytes and the token bytes 38 to 53.
+// rely on the identity being its first 36 bytes, the token bytes 38 to 53, and the
+// mode starting at byte 55.
 func (v Value) String() string {
 	b := append(make([]byte, 0, 128), valuePrefix...)
 	b = appendStamp(b, v.Began)

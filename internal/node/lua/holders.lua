@@ -16,11 +16,14 @@ local function ends(key) return SIDE .. 'ends:' .. key end
 -- Exact digits; Lua's own conversion keeps only 14.
 local function digits(number) return string.format('%d', number) end
 
--- Adds the parts of who.value to who. Readers and permits have a group and a seat.
+-- Adds the parts of who.value to who. Readers and permits have a group and a seat,
+-- in the mode that starts at byte 55.
 local function describe(who)
-  local group, seat = match(who.value, '^rl1:%d[%w_%-]+:%d+:([sp]%d*)/?(%d*):')
+  local group, seat = match(who.value, '^([sp]%d*)/?(%d*):', 55)
   who.id = sub(who.value, 1, 36)
-  who.group, who.seat = group, seat == '' and who.id or seat
+  if group and find(who.id, '^rl1:') then
+    who.group, who.seat = group, seat == '' and who.id or seat
+  end
   return who
 end
 

@@ -14,8 +14,9 @@ end
 
 local function recorded(op)
   local key = records(op)
-  return call('ZSCORE', key, op.record)
-    or call('ZCARD', key) >= TICKS and call('ZCOUNT', key, '-inf', op.record) == 0
+  local count = call('ZCARD', key)
+  return count > 0 and (call('ZSCORE', key, op.record)
+    or count >= TICKS and call('ZCOUNT', key, '-inf', op.record) == 0)
 end
 
 local function record(op)
