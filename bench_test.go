@@ -6,7 +6,6 @@ import (
 	"math/rand/v2"
 	"runtime"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -236,6 +235,7 @@ func BenchmarkKinds(b *testing.B) {
 		{"run-once", func() error {
 			return c.RunOnce(ctx, freshName(), time.Now(), nothing, redlock.WithRetention(time.Second))
 		}},
+		{"lead", func() error { return c.Lead(ctx, freshName(), nothing) }},
 		{"inspect", func() error { _, err := c.Inspect(ctx, one); return err }},
 		{"hand-off", func() error {
 			l, err := c.Lock(ctx, freshName())
@@ -264,76 +264,4 @@ func BenchmarkKinds(b *testing.B) {
 		unlock(b, l)
 		testbed.Check(b, <-waited)
 	})
-}
-
-// BenchmarkSizes varies the size of names, of metadata and of LockAll.
-func BenchmarkSizes(b *testing.B) {
-	c := borrow(b, plainClients(b, benchNodes(b)))
-	for _, size := range []int{30, 300, 3000} {
-		padding := strings.Repeat("x", size)
-		b.Run(fmt.Sprint("name=", size), func(b *testing.B) {
-			measureRate(b, load, func() error { name := freshName(); return ours(c).cycle(name + padding[len(name):]) })
-		})
-		b.Run(fmt.Sprint("metadata=", size), func(b *testing.B) { measureCycles(b, load, ours(c, redlock.WithMetadata(padding))) })
-	}
-	for _, size := range []int{10, 100, 1000, 10_000} {
-		b.Run(fmt.Sprint("lock-all=", size), func(b *testing.B) {
-			names := numbered(freshName(), size)
-			measureRate(b, 1, func() error {
-				l, err := c.LockAll(b.Context(), names)
-				if err != nil {
-					return err
-				}
-				return l.Unlock(b.Context())
-			})
-		})
-	}
-}
-
-// BenchmarkNodes varies the number of nodes.
-func BenchmarkNodes(b *testing.B) {
-	for _, n := range []int{3, 5, 7, 9} {
-		addrs, _ := startServers(b, n)
-		b.Run(fmt.Sprint(n), func(b *testing.B) { measureCycles(b, load, ours(borrow(b, plainClients(b, addrs)))) })
-	}
-}
-
-// BenchmarkNames varies how many other names are held on the nodes.
-func BenchmarkNames(b *testing.B) {
-	addrs, _ := startServers(b, 5)
-	held := 0
-	for _, n := range []int{1000, 1_000_000} {
-		b.Run(fmt.Sprint(n), func(b *testing.B) {
-			c := borrow(b, plainClients(b, addrs))
-			kept := ours(c, redlock.WithMinHold(time.Hour))
-			held += int(spread(n-held, 512, func() error { return kept.cycle(freshName()) }))
-			measureCycles(b, load, ours(c))
-		})
-	}
-}
-
-// BenchmarkHold has one client hold 100,000 renewing locks for a minute.
-func BenchmarkHold(b *testing.B) {
-	addrs, _ := startServers(b, 5)
-	c := borrow(b, plainClients(b, addrs))
-	testbed.Check(b, ours(c).cycle(freshName()))
-	for b.Loop() {
-		locks := make([]*redlock.Lock, 100_000)
-		heap, idle := liveHeap(), runtime.NumGoroutine()
-		var next atomic.Int64
-		spread(len(locks), 512, func() error {
-			locks[next.Add(1)-1] = take(b, c, freshName())
-			return nil
-		})
-		goroutines, bytes := 0, int64(0)
-		for range 12 {
-			time.Sleep(5 * time.Second)
-			goroutines, bytes = max(goroutines, runtime.NumGoroutine()), max(bytes, liveHeap()-heap)
-		}
-		next.Store(0)
-		kept := spread(len(locks), 512, func() error { return locks[next.Add(1)-1].Unlock(b.Context()) })
-		b.ReportMetric(float64(int64(len(locks))-kept), "lost")
-		b.ReportMetric(float64(bytes)/float64(len(locks)), "B/lock")
-		b.ReportMetric(float64(goroutines-idle), "more-goroutines")
-	}
 }
