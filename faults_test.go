@@ -22,7 +22,7 @@ func TestAMinorityCostsNothing(t *testing.T) {
 		for range 50 {
 			start := time.Now()
 			l := take(t, c, "x")
-			testbed.Check(t, l.Extend(t.Context(), time.Second))
+			testbed.Check(t, l.Extend(t.Context(), time.Minute))
 			refused(t, c, "x", redlock.ErrHeld)
 			unlock(t, l)
 			within(t, cl, start, 0)

@@ -49,6 +49,13 @@ func (l *Log) OnError(_ string, err error) {
 	l.errors = append(l.errors, err)
 }
 
+// Runs returns the number of runs.
+func (l *Log) Runs() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return len(l.runs)
+}
+
 // Want checks the number of runs and that the errors, if any, match reason. It
 // returns the times of the runs.
 func (l *Log) Want(t *testing.T, runs int, reason error) []time.Time {
@@ -159,13 +166,6 @@ func Run(t *testing.T, start Start) {
 		testbed.Check(t, err)
 		log.Want(t, 1, nil)
 	})
-}
-
-// Runs returns the number of runs.
-func (l *Log) Runs() int {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return len(l.runs)
 }
 
 // Open returns a client of three real servers, or skips the benchmark.
