@@ -151,6 +151,16 @@ func TestReadersShareAndExcludeAllOthers(t *testing.T) {
 	})
 }
 
+func TestForeignValueThatEndsLikeAReadersMeansHeld(t *testing.T) {
+	testbed.Each(t, 1, func(t *testing.T, cl *testbed.Cluster) {
+		c, admin := ready(t, cl), cl.Nodes[0].Admin
+		take(t, c, "ours", redlock.Shared())
+		foreign := "abc" + admin.Get(t.Context(), "ours").Val()[3:]
+		testbed.Check(t, admin.Set(t.Context(), "x", foreign, time.Minute).Err())
+		refused(t, c, "x", redlock.ErrHeld, redlock.Shared())
+	})
+}
+
 func TestEachReaderExpiresByItself(t *testing.T) {
 	testbed.Each(t, 3, func(t *testing.T, cl *testbed.Cluster) {
 		c := ready(t, cl)
