@@ -117,5 +117,5 @@ func writeJSON(w io.Writer, r report) error {
 type milliseconds time.Duration
 
 func (d milliseconds) MarshalJSON() ([]byte, error) {
-	return strconv.AppendFloat(nil, float64(time.Duration(d).Microseconds())/1000, 'f', -1, 64), nil
+	return json.Marshal(float64(time.Duration(d).Microseconds()) / 1000)
 }

@@ -15,12 +15,12 @@ import (
 	"time"
 )
 
-// ServerEnv names the variable that chooses the server binary.
-const ServerEnv = "REDLOCK_TEST_SERVER"
+// serverEnv names the variable that chooses the server binary.
+const serverEnv = "REDLOCK_TEST_SERVER"
 
 // ServerBinary returns the path of the server that tests start, or "".
 func ServerBinary() string {
-	path, _ := exec.LookPath(cmp.Or(os.Getenv(ServerEnv), "redis-server"))
+	path, _ := exec.LookPath(cmp.Or(os.Getenv(serverEnv), "redis-server"))
 	return path
 }
 
@@ -31,8 +31,8 @@ func NeedServer(tb testing.TB) {
 	if ServerBinary() != "" {
 		return
 	}
-	const reason = "no redis-server on the PATH or in $" + ServerEnv
-	if os.Getenv("CI") == "true" || os.Getenv(ServerEnv) != "" {
+	const reason = "no redis-server on the PATH or in $" + serverEnv
+	if os.Getenv("CI") == "true" || os.Getenv(serverEnv) != "" {
 		tb.Fatal(reason)
 	}
 	tb.Skip(reason)
