@@ -180,8 +180,12 @@ var (
 )
 
 // sleep waits for d or for a signal, which may be nil. It fails if ctx ends or
-// the client closes.
+// the client closes meanwhile.
 func (c *Client) sleep(ctx context.Context, d time.Duration, signal <-chan struct{}) *Error {
+	// In a synctest bubble, timers that start out due can crash the race detector.
+	if d <= 0 {
+		return nil
+	}
 	var timeout <-chan time.Time
 	if d != node.Forever {
 		timeout = time.After(d)

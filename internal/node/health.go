@@ -179,6 +179,10 @@ func (n *Node) pause() time.Duration {
 
 // sleep waits for d, or until the node is stopped.
 func (n *Node) sleep(d time.Duration) {
+	// In a synctest bubble, timers that start out due can crash the race detector.
+	if d <= 0 {
+		return
+	}
 	select {
 	case <-time.After(d):
 	case <-n.ctx.Done():
