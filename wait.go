@@ -98,7 +98,8 @@ func (r *request) queue(ctx context.Context, p *place) (*Lock, *Error) {
 		default:
 		}
 		l, b, err := r.try(ctx, p.ticket, len(r.names) > 1 && reserve.over())
-		if l != nil {
+		// A grant uses the ticket up, but it takes a withdrawal to wake the next in a group.
+		if l != nil && r.mode.Exclusive() {
 			winner = l.lease
 		}
 		if !worthWaiting(err) {

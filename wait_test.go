@@ -87,8 +87,8 @@ func TestTenThousandGoroutinesCostWhatOneDoes(t *testing.T) {
 			testbed.Check(t, c.Close())
 			return scripts.Load()
 		}
-		// The timer's jitter is a quarter.
-		if one, many := cost(1), cost(10_000); many > one*5/4 {
+		// The timer has jitter, and the slowest node is spared attempts that are already over.
+		if one, many := cost(1), cost(10_000); many > 2*one {
 			t.Fatalf("%d script calls for one waiter, %d for all", one, many)
 		}
 	})
@@ -123,6 +123,50 @@ func TestReleaseCausesNoStampede(t *testing.T) {
 		wg.Wait()
 		unlock(t, l)
 		awaitClean(t, cl)
+	})
+}
+
+// On the node that the holders missed, each waiter is granted and lets go again.
+func TestWaitersBehindABareMajorityDoNotKeepWakingEachOther(t *testing.T) {
+	plain, pair := redlock.WithMetadata(""), redlock.WithPermits(2)
+	type kinds struct {
+		holders []redlock.LockOption
+		waiters redlock.LockOption
+		names   []string
+	}
+	testbed.Table(t, 3, map[string]kinds{
+		"plain":   {[]redlock.LockOption{plain}, plain, []string{"x"}},
+		"several": {[]redlock.LockOption{plain}, redlock.Shared(), []string{"w", "x"}},
+		"readers": {[]redlock.LockOption{plain}, redlock.Shared(), []string{"x"}},
+		"permits": {[]redlock.LockOption{pair, pair}, pair, []string{"x"}},
+	}, func(t *testing.T, cl *testbed.Cluster, kinds kinds) {
+		ready(t, cl)
+		nodes, links := cl.LinkedClients()
+		links[2].Cut()
+		holder := borrow(t, nodes, redlock.WithNodeTimeout(patience))
+		each(kinds.holders, func(kind redlock.LockOption) { take(t, holder, "x", kind, redlock.WithTTL(time.Minute)) })
+		each(cl.Nodes, func(n *testbed.Node) { n.Delay(time.Millisecond) }) // or virtual time would stand still
+
+		const waiters = 5
+		var scripts scriptCounter
+		start := time.Now()
+		together(waiters, func(int) {
+			c := borrow(t, scripts.on(cl.Clients()), redlock.WithNodeTimeout(patience))
+			_, err := c.LockAll(t.Context(), kinds.names, kinds.waiters, redlock.WithWait(2*time.Second))
+			wantErr(t, err, redlock.ErrHeld, context.DeadlineExceeded)
+		})
+		if rate := float64(scripts.Load()) / time.Since(start).Seconds() / (3 * waiters); rate > 30 {
+			t.Fatalf("%.0f calls a second for each waiter and node", rate)
+		}
+	})
+}
+
+func TestAllWaitingReadersEnterAtExpiry(t *testing.T) {
+	testbed.Virtual(t, 3, func(t *testing.T, cl *testbed.Cluster) {
+		start := time.Now()
+		everywhere(t, cl, ready(t, cl), "x", redlock.WithTTL(1234*time.Millisecond), redlock.WithoutRenewal())
+		together(8, func(int) { await(t, connect(t, cl), "x", redlock.Shared()) })
+		within(t, cl, start, 1250*time.Millisecond)
 	})
 }
 

@@ -79,9 +79,6 @@ function verbs.a(op)
     if op.ticket then
       withdraw(key, op.ticket)
     end
-    if op.ticket and op.group then
-      summon(key, read(key))
-    end
   end
   local mark = raise(op.firstStripe, op.lastStripe, op.value)
   return mark and { BEHIND, mark }

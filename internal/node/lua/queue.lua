@@ -68,14 +68,16 @@ local function before(key, group, vacant, ticket)
 end
 
 -- Wakes the waiters whose turn has come, once each, and starts their grace.
--- The caller's own ticket is left alone, or a failed attempt would wake itself.
+-- A waiter whose attempt failed gives its own ticket, and wakes no more than the
+-- first, if that is another. Otherwise those for whom only a minority of the nodes
+-- has room would keep waking each other.
 local function summon(key, current, own)
   local first = front(key, 1)[1]
   local vacant = first and room(key, first.group, current) or 0
   if vacant <= 0 then
     return
   end
-  for _, one in ipairs(vacant == 1 and { first } or front(key, vacant)) do
+  for _, one in ipairs((vacant == 1 or own) and { first } or front(key, vacant)) do
     if one.group ~= first.group then
       return
     end
