@@ -70,7 +70,7 @@ func (r *request) attempt(ctx context.Context, mode node.Mode, extras *node.Extr
 	if err != nil {
 		undo := l.op(node.Release)
 		if extras != nil {
-			undo.Extras = &node.Extras{Ticket: extras.Ticket, Other: extras.Other}
+			undo.Extras = &node.Extras{Ticket: extras.Ticket, Aside: extras.Aside, Other: extras.Other}
 		}
 		if r.detached != nil {
 			undo.Extras.KeepUntil = r.detached.expires

@@ -91,13 +91,18 @@ func (r *request) queue(ctx context.Context, p *place) (*Lock, *Error) {
 	defer withdraw()
 
 	var reserve reservation
-	for {
+	for aside := false; ; {
+		// Standing aside is news to those behind, and the attempt keeps the places that matter.
+		reserved := !aside
+		if aside = len(r.names) > 1 && reserve.over(); aside && reserved {
+			withdraw()
+		}
 		// This attempt answers every wake-up so far.
 		select {
 		case <-p.signal:
 		default:
 		}
-		l, b, err := r.try(ctx, p.ticket, len(r.names) > 1 && reserve.over())
+		l, b, err := r.try(ctx, p.ticket, aside)
 		// A grant uses the ticket up, but it takes a withdrawal to wake the next in a group.
 		if l != nil && r.mode.Exclusive() {
 			winner = l.lease

@@ -3,6 +3,7 @@ package redlock_test
 import (
 	"context"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -126,36 +127,36 @@ func TestReleaseCausesNoStampede(t *testing.T) {
 	})
 }
 
-// On the node that the holders missed, each waiter is granted and lets go again.
-func TestWaitersBehindABareMajorityDoNotKeepWakingEachOther(t *testing.T) {
-	plain, pair := redlock.WithMetadata(""), redlock.WithPermits(2)
-	type kinds struct {
-		holders []redlock.LockOption
-		waiters redlock.LockOption
-		names   []string
+// On the nodes that the holders missed, each waiter is granted and lets go again.
+func TestWaitersBehindBareMajoritiesDoNotKeepWakingEachOther(t *testing.T) {
+	type wish struct {
+		names string
+		kind  redlock.LockOption
 	}
-	testbed.Table(t, 3, map[string]kinds{
-		"plain":   {[]redlock.LockOption{plain}, plain, []string{"x"}},
-		"several": {[]redlock.LockOption{plain}, redlock.Shared(), []string{"w", "x"}},
-		"readers": {[]redlock.LockOption{plain}, redlock.Shared(), []string{"x"}},
-		"permits": {[]redlock.LockOption{pair, pair}, pair, []string{"x"}},
-	}, func(t *testing.T, cl *testbed.Cluster, kinds kinds) {
+	plain, shared, pair := redlock.WithMetadata(""), redlock.Shared(), redlock.WithPermits(2)
+	testbed.Table(t, 5, map[string]struct{ holders, waiters []wish }{
+		"plain":   {[]wish{{"x", plain}}, []wish{{"x", plain}}},
+		"readers": {[]wish{{"x", plain}}, []wish{{"x", shared}, {"w x", shared}}},
+		"permits": {[]wish{{"x", pair}, {"x", pair}}, []wish{{"x", pair}}},
+		"sets":    {[]wish{{"x", plain}, {"y", plain}}, []wish{{"x z", plain}, {"y z", plain}}},
+	}, func(t *testing.T, cl *testbed.Cluster, cast struct{ holders, waiters []wish }) {
 		ready(t, cl)
-		nodes, links := cl.LinkedClients()
-		links[2].Cut()
-		holder := borrow(t, nodes, redlock.WithNodeTimeout(patience))
-		each(kinds.holders, func(kind redlock.LockOption) { take(t, holder, "x", kind, redlock.WithTTL(time.Minute)) })
-		each(cl.Nodes, func(n *testbed.Node) { n.Delay(time.Millisecond) }) // or virtual time would stand still
+		for i, w := range cast.holders {
+			nodes, links := cl.LinkedClients()
+			each(links[i:i+2], (*testbed.Link).Cut)
+			take(t, borrow(t, nodes, redlock.WithNodeTimeout(patience)), w.names, w.kind, redlock.WithTTL(time.Minute))
+		}
+		each(cl.Nodes, func(n *testbed.Node) { n.Delay(time.Millisecond) }) // or a storm would stop virtual time
 
-		const waiters = 5
+		const waiters = 4
 		var scripts scriptCounter
 		start := time.Now()
-		together(waiters, func(int) {
-			c := borrow(t, scripts.on(cl.Clients()), redlock.WithNodeTimeout(patience))
-			_, err := c.LockAll(t.Context(), kinds.names, kinds.waiters, redlock.WithWait(2*time.Second))
+		together(waiters, func(i int) {
+			c, w := borrow(t, scripts.on(cl.Clients()), redlock.WithNodeTimeout(patience)), cast.waiters[i%len(cast.waiters)]
+			_, err := c.LockAll(t.Context(), strings.Fields(w.names), w.kind, redlock.WithWait(2*time.Second))
 			wantErr(t, err, redlock.ErrHeld, context.DeadlineExceeded)
 		})
-		if rate := float64(scripts.Load()) / time.Since(start).Seconds() / (3 * waiters); rate > 30 {
+		if rate := float64(scripts.Load()) / time.Since(start).Seconds() / (5 * waiters); rate > 40 {
 			t.Fatalf("%.0f calls a second for each waiter and node", rate)
 		}
 	})

@@ -43,7 +43,7 @@ type Extras struct {
 	// Ticket is the caller's place in the queues. A refused Acquire takes or keeps
 	// it, a granted one uses it up, and a Release restores it.
 	Ticket string
-	// Aside makes Acquire give up the place on keys that it could have had.
+	// Aside gives up the place on the keys that the Acquire could have had.
 	Aside bool
 	// Winner spares a Withdraw the nodes that granted it.
 	Winner *Lease

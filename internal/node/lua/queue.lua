@@ -69,7 +69,7 @@ end
 
 -- Wakes the waiters whose turn has come, once each, and starts their grace.
 -- A waiter whose attempt failed gives its own ticket, and wakes no more than the
--- first, if that is another. Otherwise those for whom only a minority of the nodes
+-- first, if that is older. Otherwise those for whom only a minority of the nodes
 -- has room would keep waking each other.
 local function summon(key, current, own)
   local first = front(key, 1)[1]
@@ -81,7 +81,7 @@ local function summon(key, current, own)
     if one.group ~= first.group then
       return
     end
-    if one.ticket ~= own and one.deadline > now() + GRACE then
+    if (not own or one.ticket < own) and one.deadline > now() + GRACE then
       call('ZADD', queue(key), 0, one.ticket .. ':' .. digits(now() + GRACE))
       call('ZREM', queue(key), one.entry)
       -- An ACL may forbid channels; the waiter's timer covers that.

@@ -27,7 +27,8 @@ local function record(op)
 end
 
 -- Release. With op.ms the place stays taken that long, by op.other if given. A
--- waiter whose attempt failed gets back the ticket that the grant used up.
+-- waiter whose attempt failed gets back the ticket that the grant used up, unless
+-- it stands aside.
 function verbs.r(op)
   if op.record then
     record(op)
@@ -43,7 +44,7 @@ function verbs.r(op)
       if op.ms > 0 then
         put(key, op.other or op, current, op.ms)
       end
-      if op.ticket then
+      if op.ticket and not op.aside then
         enqueue(key, op.ticket)
       end
       summon(key, op.ms > 0 and read(key) or current, op.ticket)
