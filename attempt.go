@@ -92,15 +92,12 @@ func (l *Lock) contend(ctx context.Context, extras *node.Extras) (*ballot, *Erro
 	}
 	op := l.op(node.Acquire)
 	op.TTL, op.Extras = max(length, r.minHold), extras
-	rule := untilGrant
-	if r.mode.Tick != 0 {
-		rule = untilTickGrant
-	}
 
 	var since, giveUp time.Time
 	if r.detached != nil {
 		since = c.clock.earliest(r.detached.made)
 	}
+	rule := untilGrant
 	for pause := time.Duration(0); ; pause = min(2*pause+100*time.Microsecond, 20*time.Millisecond) {
 		l.start = time.Now()
 		l.term = c.clock.term(l.start, length)
@@ -130,6 +127,7 @@ func (l *Lock) contend(ctx context.Context, extras *node.Extras) (*ballot, *Erro
 		if stop := c.sleep(ctx, pause, nil); stop != nil {
 			return b, stop.after(err)
 		}
+		rule = untilUntied
 	}
 }
 

@@ -123,7 +123,7 @@ func TestATieHasOneWinner(t *testing.T) {
 				// Somebody's leftover is older than all of them, and decides nothing.
 				each(numbered("x", rounds)[round:], func(name string) { squat(t, cl.Nodes[:1], name) })
 			}
-			locks := make(chan *redlock.Lock, len(clients))
+			locks, start := make(chan *redlock.Lock, len(clients)), time.Now()
 			together(len(clients), func(i int) {
 				if l, err := clients[i].TryLock(t.Context(), name); err == nil {
 					locks <- l
@@ -134,8 +134,30 @@ func TestATieHasOneWinner(t *testing.T) {
 			if len(locks) != 1 {
 				t.Fatalf("round %d had %d winners", round, len(locks))
 			}
+			within(t, cl, start, 200*time.Millisecond)
 			unlock(t, <-locks)
 		}
+	})
+}
+
+func TestOlderCallLearnsAtOnceThatAYoungerOneHasWon(t *testing.T) {
+	testbed.Virtual(t, 5, func(t *testing.T, cl *testbed.Cluster) {
+		var seen events
+		older := ready(t, cl, seen.observer())
+		cl.Nodes[0].Cut()
+		take(t, older, "other")
+		seen.await(t, redlock.NodeDown, 1)
+
+		squat(t, cl.Nodes[1:2], "x")
+		take(t, connect(t, cl, redlock.WithWallClock(func() time.Time { return time.Now().Add(time.Second) })), "x")
+		time.Sleep(time.Millisecond)
+		erase(t, cl.Nodes[1:2], "x")
+
+		// Until the slowest node has answered, the winner looks like one side of a tie.
+		cl.Nodes[4].Delay(10 * time.Millisecond)
+		start := time.Now()
+		refused(t, older, "x", redlock.ErrHeld)
+		within(t, cl, start, 100*time.Millisecond)
 	})
 }
 

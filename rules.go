@@ -29,18 +29,23 @@ func untilMajority(b *ballot) progress {
 // untilGrant ends an attempt. A refusal waits until a majority has voted, so
 // that "held" and "no quorum" are never confused.
 func untilGrant(b *ballot) progress {
-	return decidedIf(b.won() || b.n(node.Done) > 0 || b.hopeless() ||
-		b.quorate() && !b.majority(b.yes()+b.awaited()))
+	switch {
+	case b.won() || b.n(node.Done) > 0 || b.hopeless():
+		return decided
+	case !b.quorate() || b.majority(b.yes()+b.awaited()):
+		return undecided
+	case b.mixedTicks():
+		return untilHeard(b) // only the other nodes can tell which tick is running
+	}
+	return decided
 }
 
-// untilTickGrant is untilGrant for a tick. When some refuse for the same tick and
-// some for another, only the other nodes can tell which of the two is running.
-func untilTickGrant(b *ballot) progress {
+// untilUntied is untilGrant for an attempt that asks again. What still looks like
+// a tie may be a younger rival that has won with the votes of the slowest nodes.
+func untilUntied(b *ballot) progress {
 	progress := untilGrant(b)
-	if progress == decided && !b.won() && b.n(node.Done) == 0 {
-		if same, others := b.rivalTicks(); same > 0 && others > 0 {
-			return untilHeard(b)
-		}
+	if progress == decided && !b.won() && b.n(node.Done) == 0 && b.tied() {
+		return untilHeard(b)
 	}
 	return progress
 }

@@ -45,6 +45,16 @@ func (b *ballot) rivalTicks() (same, others int) {
 	return same, b.n(node.Held) - same
 }
 
+// mixedTicks reports whether a tick was refused both by a rival for the same tick
+// and by another.
+func (b *ballot) mixedTicks() bool {
+	if x := b.op.Extras; x == nil || x.Record == nil || x.Record.Tick == 0 {
+		return false
+	}
+	same, others := b.rivalTicks()
+	return same > 0 && others > 0
+}
+
 // lostToItsTick reports whether an attempt was refused by a rival for the same
 // tick, and not by an earlier run, whose release may still be on its way to a few.
 func (b *ballot) lostToItsTick() bool {
