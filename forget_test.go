@@ -382,3 +382,15 @@ func TestUnlockAfterRestartsIsNoLoss(t *testing.T) {
 		unlock(t, l)
 	})
 }
+
+func TestNameIsFreeAfterUnlockWhileANodeSitsOut(t *testing.T) {
+	testbed.Virtual(t, 3, func(t *testing.T, cl *testbed.Cluster) {
+		rival := ready(t, cl)
+		nodes, links := cl.LinkedClients()
+		l := everywhere(t, cl, borrow(t, nodes), "x")
+		flush(t, cl.Nodes[0])
+		links[2].Delay(10 * time.Millisecond)
+		unlock(t, l)
+		take(t, rival, "x")
+	})
+}

@@ -169,10 +169,17 @@ func (b *ballot) unlock(over bool) {
 	}
 }
 
-// vet turns a reply that must not count into a failure.
+// vet changes a reply that must not count as it stands.
 func (b *ballot) vet(reply node.Reply) node.Reply {
 	server := reply.Server
-	if server == nil || reply.Code == node.Failed || b.op.Verb == node.Release {
+	if server == nil || reply.Code == node.Failed {
+		return reply
+	}
+	if b.op.Verb == node.Release {
+		// A node that sits out is no part of the next holder's majority.
+		if server.Out != nil {
+			reply.Code = node.Skipped
+		}
 		return reply
 	}
 	for i := range b.votes {

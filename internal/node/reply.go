@@ -19,7 +19,7 @@ const (
 	Missing // the value is not there, on a node that did not forget
 	Done    // the record exists
 	Revoked // the value was revoked
-	Skipped // a release was not sent, as nothing had reached the node
+	Skipped // a release had nothing to free for the next holder
 	Failed  // see Err
 
 	forgot // becomes Failed
