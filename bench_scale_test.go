@@ -60,8 +60,7 @@ func BenchmarkCrowd(b *testing.B) {
 
 // BenchmarkList varies how many held names there are to list.
 func BenchmarkList(b *testing.B) {
-	addrs, _ := startServers(b, 5)
-	c, held := borrow(b, plainClients(b, addrs)), 0
+	c, held := onOwnServers(b, 5), 0
 	for _, n := range []int{1000, 100_000} {
 		b.Run(fmt.Sprint(n), func(b *testing.B) {
 			held += leaveTaken(c, n-held)
@@ -83,28 +82,22 @@ func leaveTaken(c *redlock.Client, n int) int {
 // BenchmarkNodes varies the number of nodes.
 func BenchmarkNodes(b *testing.B) {
 	for _, n := range []int{3, 5, 7, 9} {
-		addrs, _ := startServers(b, n)
-		b.Run(fmt.Sprint(n), func(b *testing.B) { measureCycles(b, load, ours(borrow(b, plainClients(b, addrs)))) })
+		c := onOwnServers(b, n)
+		b.Run(fmt.Sprint(n), func(b *testing.B) { measureCycles(b, load, ours(c)) })
 	}
 }
 
-// BenchmarkNames varies how many other names are held on the nodes.
+// BenchmarkNames compares nodes that hold 1,000,000 other names with nodes that hold 1,000.
 func BenchmarkNames(b *testing.B) {
-	addrs, _ := startServers(b, 5)
-	held := 0
-	for _, n := range []int{1000, 1_000_000} {
-		b.Run(fmt.Sprint(n), func(b *testing.B) {
-			c := borrow(b, plainClients(b, addrs))
-			held += leaveTaken(c, n-held)
-			measureCycles(b, load, ours(c))
-		})
-	}
+	many, few := onOwnServers(b, 5), onOwnServers(b, 5)
+	leaveTaken(many, 1_000_000)
+	leaveTaken(few, 1000)
+	measureShare(b, ours(many), ours(few))
 }
 
 // BenchmarkHold has one client hold 100,000 renewing locks for a minute.
 func BenchmarkHold(b *testing.B) {
-	addrs, _ := startServers(b, 5)
-	c := borrow(b, plainClients(b, addrs))
+	c := onOwnServers(b, 5)
 	testbed.Check(b, ours(c).cycle(freshName()))
 	for b.Loop() {
 		locks := make([]*redlock.Lock, 100_000)

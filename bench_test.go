@@ -39,14 +39,9 @@ func BenchmarkCycle(b *testing.B) {
 	}
 }
 
-// BenchmarkGuard shows what the restart window costs.
+// BenchmarkGuard compares the default restart window with none.
 func BenchmarkGuard(b *testing.B) {
-	for _, window := range []time.Duration{30 * time.Second, 0} {
-		addrs, _ := startServers(b, 5)
-		b.Run(fmt.Sprint("window=", window), func(b *testing.B) {
-			measureCycles(b, load, ours(borrow(b, plainClients(b, addrs), redlock.WithRestartWindow(window))))
-		})
-	}
+	measureShare(b, ours(onOwnServers(b, 5)), ours(onOwnServers(b, 5, redlock.WithRestartWindow(0))))
 }
 
 // BenchmarkMinority runs with five healthy nodes, and with one frozen and one killed.

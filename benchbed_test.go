@@ -62,6 +62,13 @@ func startServers(tb testing.TB, n int) (addrs []string, servers []*testbed.Proc
 	return addrs, servers
 }
 
+// onOwnServers returns a client of n new servers.
+func onOwnServers(b *testing.B, n int, opts ...redlock.Option) *redlock.Client {
+	b.Helper()
+	addrs, _ := startServers(b, n)
+	return borrow(b, plainClients(b, addrs), opts...)
+}
+
 // plainClients returns go-redis clients with default options.
 func plainClients(tb testing.TB, addrs []string) []*redis.Client {
 	clients := make([]*redis.Client, len(addrs))
@@ -161,6 +168,25 @@ func measureRate(b *testing.B, goroutines int, op func() error) {
 	b.StopTimer()
 	b.ReportMetric(float64(succeeded)/b.Elapsed().Seconds(), "cycles/s")
 	b.ReportMetric(float64(int64(b.N)-succeeded), "failed")
+}
+
+// measureShare reports the rate of lock as a share of the rate of base. The two take
+// short turns, since the machine's speed drifts by more than they differ.
+func measureShare(b *testing.B, lock, base locker) {
+	b.Helper()
+	rate := func(l locker) float64 {
+		start := time.Now()
+		succeeded := spread(10_000, load, func() error { return l.cycle(freshName()) })
+		return float64(succeeded) / time.Since(start).Seconds()
+	}
+	var shares []float64
+	for b.Loop() {
+		for range 25 {
+			shares = append(shares, rate(lock)/rate(base))
+		}
+	}
+	slices.Sort(shares)
+	b.ReportMetric(shares[len(shares)/2], "share")
 }
 
 // samples collects durations from several goroutines.
