@@ -320,8 +320,13 @@ func TestEveryKindRenewsAndLearnsOfLoss(t *testing.T) {
 		time.Sleep(2 * time.Second)
 		stillHeld(t, l)
 		refused(t, c, "x", redlock.ErrHeld)
-		erase(t, cl.Nodes, "x")
-		wantErr(t, awaitEnd(t, l), redlock.ErrLost)
+
+		// A renewal that wins between two nodes' deletions rightly plants the lock again.
+		testbed.Eventually(t, "the lock ends", func() bool {
+			erase(t, cl.Nodes, "x")
+			return l.Context().Err() != nil
+		})
+		wantErr(t, context.Cause(l.Context()), redlock.ErrLost)
 	})
 }
 
