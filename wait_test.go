@@ -32,6 +32,23 @@ func waiter(tb testing.TB, c *redlock.Client) <-chan *redlock.Lock {
 	return background(func() *redlock.Lock { return await(tb, c, "x") })
 }
 
+// An entry is the lock that one of several waiters has got.
+type entry struct {
+	waiter int
+	lock   *redlock.Lock
+}
+
+// queueUp starts a waiter for "x" in each client, one after the other, and returns their
+// locks as they come. The given nodes are those that get the tickets.
+func queueUp(tb testing.TB, nodes []*testbed.Node, clients ...*redlock.Client) <-chan entry {
+	turns := make(chan entry, len(clients))
+	for i, c := range clients {
+		go func() { turns <- entry{i, await(tb, c, "x")} }()
+		awaitQueue(tb, nodes, i+1)
+	}
+	return turns
+}
+
 func TestWaitersEnterInOrderAndAtOnce(t *testing.T) {
 	testbed.Each(t, 5, func(t *testing.T, cl *testbed.Cluster) {
 		c := ready(t, cl)
@@ -39,20 +56,56 @@ func TestWaitersEnterInOrderAndAtOnce(t *testing.T) {
 		cl.Nodes[0].Cut()
 		cl.Nodes[1].Stall()
 		defer cl.Nodes[1].Cut() // or closing each client waits for it
-		var turns []<-chan *redlock.Lock
-		for i := range 6 {
-			turns = append(turns, waiter(t, connect(t, cl)))
-			awaitQueue(t, cl.Nodes[2:], i+1)
+		var clients []*redlock.Client
+		for range 6 {
+			clients = append(clients, connect(t, cl))
 		}
+		turns := queueUp(t, cl.Nodes[2:], clients...)
 		time.Sleep(1500 * time.Millisecond)
-		for _, turn := range turns {
+		for i := range clients {
 			start := time.Now()
 			unlock(t, l)
-			refused(t, c, "x", redlock.ErrHeld)
-			l = receive(t, turn)
+			// A busy machine can hold waiters up until they are passed over, so only virtual time
+			// is held to the order. The script's own tests check it on a real server.
+			if !cl.Real() {
+				refused(t, c, "x", redlock.ErrHeld)
+			}
+			next := receive(t, turns)
+			if l = next.lock; next.waiter != i && !cl.Real() {
+				t.Fatalf("waiter %d had turn %d", next.waiter, i)
+			}
 			within(t, cl, start, 0)
 		}
 	})
+}
+
+// One node wakes the first waiter while the release is still on its way to the other, and
+// the third is silent. So the waiter's ballot is split, and it steps back for the holder.
+func TestWaiterThatStepsBackStillHearsOfItsTurn(t *testing.T) {
+	for _, roundTrip := range []time.Duration{50 * time.Millisecond, 100 * time.Millisecond, 200 * time.Millisecond} {
+		testbed.Virtual(t, 3, func(t *testing.T, cl *testbed.Cluster) {
+			holder, holderLinks := cl.LinkedClients()
+			first, firstLinks := cl.LinkedClients()
+			patient := redlock.WithNodeTimeout(patience)
+			ready(t, cl)
+			l := everywhere(t, cl, borrow(t, holder, patient), "x")
+			turns := queueUp(t, cl.Nodes, borrow(t, first, patient), connect(t, cl))
+
+			firstLinks[0].Stall()
+			defer firstLinks[0].Cut()
+			each(firstLinks[1:], func(link *testbed.Link) { link.Delay(roundTrip) })
+			holderLinks[0].Cut()
+			holderLinks[2].Delay(2*roundTrip + 10*time.Millisecond)
+			unlock(t, l)
+			for i := range 2 {
+				next := receive(t, turns)
+				if next.waiter != i {
+					t.Fatalf("at a round trip of %v, waiter %d had turn %d", roundTrip, next.waiter, i)
+				}
+				unlock(t, next.lock)
+			}
+		})
+	}
 }
 
 func TestGoroutinesOfOneClientEnterInOrder(t *testing.T) {
