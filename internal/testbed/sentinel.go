@@ -265,30 +265,33 @@ func (g *Group) Primary() *Machine {
 
 // AwaitSuccessor waits until the Sentinels have replaced old's server, and returns the
 // machine of the new primary.
-func (g *Group) AwaitSuccessor(old *Machine) (next *Machine) {
+func (g *Group) AwaitSuccessor(old *Machine) *Machine {
 	g.tb.Helper()
-	Eventually(g.tb, "the Sentinels have promoted a replica", func() bool {
-		time.Sleep(20 * time.Millisecond)
-		next = g.Primary()
-		return next != nil && next != old
-	})
-	return next
+	return g.awaitPrimary("the Sentinels have promoted a replica", func(m *Machine) bool { return m != old })
 }
 
 // Failover has the Sentinels replace a healthy primary, and returns the new one's machine.
 // It asks until they have, since they never retry a forced failover that aborts.
-func (g *Group) Failover() (current *Machine) {
+func (g *Group) Failover() *Machine {
 	g.tb.Helper()
 	var old *Machine
-	Eventually(g.tb, "a forced failover has succeeded", func() bool {
-		time.Sleep(20 * time.Millisecond)
-		current = g.Primary()
-		if old = cmp.Or(old, current); current != nil && current == old {
+	return g.awaitPrimary("a forced failover has succeeded", func(m *Machine) bool {
+		if old = cmp.Or(old, m); m == old {
 			_ = old.sentinelAdmin.Failover(context.Background(), GroupName) // refused while one is in progress
 		}
-		return current != nil && current != old
+		return m != old
 	})
-	return current
+}
+
+// awaitPrimary waits until most Sentinels name a primary that is wanted, and returns its machine.
+func (g *Group) awaitPrimary(what string, wanted func(*Machine) bool) (primary *Machine) {
+	g.tb.Helper()
+	Eventually(g.tb, what, func() bool {
+		time.Sleep(20 * time.Millisecond)
+		primary = g.Primary()
+		return primary != nil && wanted(primary)
+	})
+	return primary
 }
 
 // Settle waits until the group could fail over: the primary has both replicas, and each
@@ -304,10 +307,8 @@ func (g *Group) Settle() {
 			time.Sleep(100 * time.Millisecond)
 		}
 	}
-	Eventually(g.tb, "the group has settled", func() bool {
-		time.Sleep(50 * time.Millisecond)
-		primary := g.Primary()
-		return primary != nil && strings.Count(primary.Admin.Info(ctx, "replication").Val(), "state=online") == others &&
+	g.awaitPrimary("the group has settled", func(primary *Machine) bool {
+		return strings.Count(primary.Admin.Info(ctx, "replication").Val(), "state=online") == others &&
 			!slices.ContainsFunc(g.Machines, func(m *Machine) bool { return len(m.sentinelAdmin.Sentinels(ctx, GroupName).Val()) != others })
 	})
 	// A Sentinel reads a replica's role only every 10 s. While it takes one for a former
