@@ -50,12 +50,19 @@ func succeedHolder(t *testing.T, rival *redlock.Client, held *redlock.Lock, befo
 	return l
 }
 
+// wantNoGrantFromDeposed checks that every attempt fails for lack of a quorum, and that the
+// first which the node answers says why. A new failover client needs many round trips through
+// this process's proxies, so on a busy machine its first attempt can time out.
 func wantNoGrantFromDeposed(t *testing.T, c *redlock.Client, says string) {
 	t.Helper()
-	_, err := c.TryLock(t.Context(), "free")
-	if !errors.Is(err, redlock.ErrNoQuorum) || !strings.Contains(err.Error(), says) {
-		t.Fatalf("got %v, want no quorum and %q", err, says)
-	}
+	testbed.Eventually(t, "the node answers", func() bool {
+		_, err := c.TryLock(t.Context(), "free")
+		late := strings.Contains(fmt.Sprint(err), "no answer within")
+		if !errors.Is(err, redlock.ErrNoQuorum) || !late && !strings.Contains(err.Error(), says) {
+			t.Fatalf("got %v, want no quorum and %q", err, says)
+		}
+		return !late
+	})
 }
 
 // movingAddress is a plain address that leads to a primary, and can move to its replica.
@@ -243,7 +250,7 @@ func TestAMissingReplicaAloneStopsNothing(t *testing.T) {
 					use(running)
 				}
 				if len(stopped) == 1 {
-					use(deposedClient(t, connect()))
+					use(deposedClient(t, connect(), redlock.WithNodeTimeout(4*time.Second))) // connecting is slow on a busy machine
 				} else {
 					deposedLock(t, deposedClient(t, connect()), "y") // go-redis first waits for every Sentinel
 				}
