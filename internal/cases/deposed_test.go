@@ -283,10 +283,21 @@ func TestAFailoverCostsTheWindowAndTheHandover(t *testing.T) {
 			testbed.Eventually(t, "the promotion is discovered", func() bool {
 				return next.Admin.HGet(t.Context(), markerKey, "loss").Val() == string(wire.Promoted)
 			})
+			// A busy machine can delay a grant, but it cannot lengthen the wait that the node states.
+			discovered := next.Admin.HGet(t.Context(), markerKey, "discovered").Val()
+			for time.Since(promoted) < deposedWindow+deposedHandover {
+				_, err := rival.Inspect(t.Context(), "x")
+				if out, ok := errors.AsType[*wire.SittingOutError](err); ok {
+					if out.Left > deposedWindow+deposedHandover {
+						t.Error("the promoted replica is", out)
+					}
+					break
+				}
+				time.Sleep(20 * time.Millisecond)
+			}
 			succeedHolder(t, rival, held, before)
-			// The Sentinels take up to 2 s to tell each other, and the machine may be busy.
-			if took := time.Since(promoted); took > deposedWindow+deposedHandover+4*time.Second {
-				t.Errorf("the first grant came %v after the promotion", took)
+			if next.Admin.HGet(t.Context(), markerKey, "discovered").Val() != discovered {
+				t.Error("the wait began a second time")
 			}
 		})
 	}
