@@ -35,8 +35,8 @@ func TestBrokenLockIsNotReplantedFromAMinority(t *testing.T) {
 	testbed.Each(t, 3, func(t *testing.T, cl *testbed.Cluster) {
 		holderNodes, holderLinks := cl.LinkedClients()
 		operatorNodes, operatorLinks := cl.LinkedClients()
-		l := everywhere(t, cl, borrow(t, holderNodes), "x", redlock.WithTTL(time.Minute))
-		operator := borrow(t, operatorNodes)
+		l := everywhere(t, cl, connectVia(t, cl, holderNodes), "x", redlock.WithTTL(time.Minute))
+		operator := connectVia(t, cl, operatorNodes)
 		holderLinks[0].Cut()
 		operatorLinks[2].Cut()
 		broken := background(func() error { _, err := operator.Break(t.Context(), "x", l.Token()); return err })
@@ -52,7 +52,7 @@ func TestBrokenHolderHasLostBeforeARivalEnters(t *testing.T) {
 		window := redlock.WithRestartWindow(2 * time.Second)
 		operator, rival := ready(t, cl, window), ready(t, cl, window)
 		nodes, links := cl.LinkedClients()
-		l := take(t, borrow(t, nodes, window), redlock.WithTTL(time.Hour))
+		l := take(t, connectVia(t, cl, nodes, window), redlock.WithTTL(time.Hour))
 		time.Sleep(50 * time.Millisecond)
 		each(links, (*testbed.Link).Cut) // so that it learns of nothing
 		entered := background(func() error { await(t, rival, "x"); return l.Context().Err() })

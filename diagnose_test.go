@@ -187,7 +187,7 @@ func TestDiagnoseGivesOneServerOneVote(t *testing.T) {
 	testbed.Each(t, 2, func(t *testing.T, cl *testbed.Cluster) {
 		alias := cl.Nodes[0].Options()
 		alias.Addr = "127.0.0.9:0"
-		d := diagnose(t, borrow(t, append(cl.Clients(), cl.Client(alias)), redlock.WithRestartWindow(0)))
+		d := diagnose(t, connectVia(t, cl, append(cl.Clients(), cl.Client(alias)), redlock.WithRestartWindow(0)))
 		i := slices.IndexFunc(d.Nodes, func(h redlock.NodeHealth) bool { return !h.Votes() })
 		if d.Spare != 0 || i < 0 {
 			t.Fatalf("want no spare: %+v", d)

@@ -125,7 +125,7 @@ func TestLatePlantDoesNotRestoreAResumedHandle(t *testing.T) {
 
 		nodes, links = cl.LinkedClients()
 		links[2].Cut()
-		resumed, err := borrow(t, nodes).Resume(t.Context(), handle)
+		resumed, err := connectVia(t, cl, nodes).Resume(t.Context(), handle)
 		testbed.Check(t, err)
 		unlock(t, resumed)
 		close(plant)

@@ -44,10 +44,16 @@ func TestMain(m *testing.M) {
 // connect returns a client with connections of its own, as another process has.
 func connect(tb testing.TB, cl *testbed.Cluster, opts ...redlock.Option) *redlock.Client {
 	tb.Helper()
+	return connectVia(tb, cl, cl.Clients(), opts...)
+}
+
+// connectVia is connect over the given connections to the cluster's nodes.
+func connectVia(tb testing.TB, cl *testbed.Cluster, nodes []*redis.Client, opts ...redlock.Option) *redlock.Client {
+	tb.Helper()
 	if cl.Real() { // a busy machine can hold a healthy node up for a second
 		opts = append([]redlock.Option{redlock.WithNodeTimeout(4 * time.Second)}, opts...)
 	}
-	return borrow(tb, cl.Clients(), opts...)
+	return borrow(tb, nodes, opts...)
 }
 
 // ready is connect, after a first call has founded the set and reached every node.

@@ -59,7 +59,7 @@ func TestThreeMajoritiesDoNotGetTwoPermits(t *testing.T) {
 		for i := range 3 {
 			nodes, links := cl.LinkedClients()
 			links[i].Cut()
-			_, err := borrow(t, nodes).TryLock(t.Context(), "pool", redlock.WithPermits(2))
+			_, err := connectVia(t, cl, nodes).TryLock(t.Context(), "pool", redlock.WithPermits(2))
 			if err == nil {
 				granted++
 			} else {

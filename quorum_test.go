@@ -303,7 +303,7 @@ func TestQuorumIsOfTheConfiguredNodes(t *testing.T) {
 		unlock(t, take(t, c, "y"))
 
 		// Half of an even number is no majority.
-		refused(t, borrow(t, cl.Clients()[1:], redlock.WithRestartWindow(0)), "z", redlock.ErrNoQuorum)
+		refused(t, connectVia(t, cl, cl.Clients()[1:], redlock.WithRestartWindow(0)), "z", redlock.ErrNoQuorum)
 	})
 }
 

@@ -122,7 +122,7 @@ func TestTokensGrowWhateverTheClocksAndMajorities(t *testing.T) {
 		for i, behind := range []time.Duration{0, 0, time.Minute, 24 * time.Hour, 0, 2 * time.Hour} {
 			nodes, links := cl.LinkedClients()
 			links[i%3].Cut()
-			c := borrow(t, nodes, withWallClock(func() time.Time { return frozen.Add(-behind) }))
+			c := connectVia(t, cl, nodes, withWallClock(func() time.Time { return frozen.Add(-behind) }))
 			l := await(t, c, "x")
 			if l.Token() <= last {
 				t.Fatalf("holder %d has token %d after %d", i, l.Token(), last)

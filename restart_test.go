@@ -394,7 +394,7 @@ func TestOneServerIsOneVote(t *testing.T) {
 		}
 		alias := cl.Nodes[0].Options()
 		alias.Addr, alias.DB = "127.0.0.9:0", db
-		c := borrow(t, append(cl.Clients(), cl.Client(alias)), redlock.WithRestartWindow(briefWindow))
+		c := connectVia(t, cl, append(cl.Clients(), cl.Client(alias)), redlock.WithRestartWindow(briefWindow))
 		unlock(t, await(t, c, "x"))
 		cl.Nodes[1].Cut()
 		wantText(t, refusal(t, c, "x", redlock.ErrNoQuorum), "same server as", alias.Addr, cl.Nodes[0].Addr)

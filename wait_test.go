@@ -330,7 +330,7 @@ func TestWaitersGetThroughWithoutMessages(t *testing.T) {
 		}
 		done := background(func() bool {
 			together(20, func(i int) {
-				l := await(t, borrow(t, clients[3*i:3*i+3]), "x")
+				l := await(t, connectVia(t, cl, clients[3*i:3*i+3]), "x")
 				inside.stay(time.Millisecond)
 				unlock(t, l)
 			})
