@@ -126,15 +126,29 @@ func listenLoopback() (net.Listener, error) {
 	return new(net.ListenConfig).Listen(context.Background(), "tcp", "127.0.0.1:0")
 }
 
-func (l *Link) serve(near net.Conn) error {
+var errRefused = &net.OpError{Op: "dial", Net: "tcp", Err: syscall.ECONNREFUSED}
+
+func (l *Link) isCut() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.state == cut {
-		return &net.OpError{Op: "dial", Net: "tcp", Err: syscall.ECONNREFUSED}
+	return l.state == cut
+}
+
+// serve dials without the mutex. On a busy machine each dial is slow, and a few clients
+// that connect at once would otherwise stop all traffic on the link.
+func (l *Link) serve(near net.Conn) error {
+	if l.isCut() {
+		return errRefused
 	}
 	far, err := l.dial()
 	if err != nil {
 		return err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.state == cut {
+		_ = far.Close()
+		return errRefused
 	}
 	l.conns[near], l.conns[far] = struct{}{}, struct{}{}
 	l.pump(near, far, false)
