@@ -123,8 +123,8 @@ type place struct {
 	ticket         string
 	life           time.Duration
 	yieldFreeNames bool
-	// woken brings the nodes' word that the ticket's turn has come.
-	woken <-chan struct{}
+	// wake brings the nodes' word that the ticket's turn has come.
+	wake <-chan struct{}
 }
 
 func (p place) fill(op *wire.Op) {
@@ -168,7 +168,7 @@ func (r *request) attempt(ctx context.Context, p place) (*Lock, refusal) {
 		if no.next == stepBack {
 			// The rival needs one ballot to see the nodes free, and another to take them. A
 			// waiter whose turn comes meanwhile must not sleep on, or it would be passed over.
-			if stop := sleep(ctx, c.closing, jitter(2*time.Since(l.start)), p.woken); stop != nil {
+			if stop := sleep(ctx, c.closing, jitter(2*time.Since(l.start)), p.wake); stop != nil {
 				return nil, refusal{err: stop.after(no.err)}
 			}
 		} else if no.next != tryAnother {

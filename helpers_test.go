@@ -24,7 +24,6 @@ import (
 // Short names for what nearly every test here uses.
 var (
 	borrow   = testbed.Borrow[*redis.Client]
-	open     = testbed.Open
 	take     = testbed.Take
 	together = testbed.Together
 
@@ -50,10 +49,22 @@ func connect(tb testing.TB, cl *testbed.Cluster, opts ...redlock.Option) *redloc
 // connectVia is connect over the given connections to the cluster's nodes.
 func connectVia(tb testing.TB, cl *testbed.Cluster, nodes []*redis.Client, opts ...redlock.Option) *redlock.Client {
 	tb.Helper()
-	if cl.Real() { // a busy machine can hold a healthy node up for a second
-		opts = append([]redlock.Option{redlock.WithNodeTimeout(4 * time.Second)}, opts...)
+	if cl.Real() {
+		opts = withBusyTimeout(opts)
 	}
 	return borrow(tb, nodes, opts...)
+}
+
+// open returns a client for the given URLs.
+func open(tb testing.TB, urls []string, opts ...redlock.Option) *redlock.Client {
+	tb.Helper()
+	return testbed.Open(tb, urls, withBusyTimeout(opts)...)
+}
+
+// withBusyTimeout lengthens the node timeout, unless opts set it, since a busy machine can
+// hold a healthy node up for a second.
+func withBusyTimeout(opts []redlock.Option) []redlock.Option {
+	return append([]redlock.Option{redlock.WithNodeTimeout(4 * time.Second)}, opts...)
 }
 
 // ready is connect, after a first call has founded the set and reached every node.

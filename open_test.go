@@ -239,7 +239,7 @@ func TestOpenIsNotMisledByAStaleOrSilentSentinel(t *testing.T) {
 		}
 		lockOnCurrent := func(name string, addrs ...string) {
 			t.Helper()
-			await(t, open(t, []string{groupURL("redis+sentinel://", addrs...)}, redlock.WithNodeTimeout(4*time.Second)), name)
+			await(t, open(t, []string{groupURL("redis+sentinel://", addrs...)}), name)
 			if admin(t, &redis.Options{Addr: current.Addr}).Exists(t.Context(), name).Val() != 1 {
 				t.Fatalf("with %s, the lock is not on the current primary", name)
 			}

@@ -172,7 +172,7 @@ func (r *request) stopWaiting(stop, last *Error) (*Lock, *Error) {
 // foreign holders and lost messages.
 func (r *request) queue(ctx context.Context, p place) (*Lock, *Error) {
 	c, w, ticket, margin := r.c, p.waiter, p.ticket, p.life
-	p.woken = w.Signal()
+	p.wake = w.Signal()
 	var granted *node.Footprint
 	withdraw := func() { c.broadcast(wire.Op{Verb: wire.Withdraw, Keys: r.keys, Ticket: ticket}, granted) }
 	defer withdraw()
@@ -200,7 +200,7 @@ func (r *request) queue(ctx context.Context, p place) (*Lock, *Error) {
 		}
 		w.Refused(no.err, ticket)
 
-		pause, wake := jitter(2*pollStep), p.woken
+		pause, wake := jitter(2*pollStep), p.wake
 		if no.votes != nil {
 			refusals := no.votes.Refusals()
 			pause, ahead = nextPoll(refusals, interval)
@@ -231,7 +231,7 @@ func (r *request) poll(ctx context.Context, p place, woken bool) (*Lock, refusal
 		defer r.c.polling.Release(1)
 	}
 	select {
-	case <-p.woken:
+	case <-p.wake:
 	default:
 	}
 	return r.attempt(ctx, p)

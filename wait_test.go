@@ -65,12 +65,10 @@ func TestWaitersEnterInOrderAndAtOnce(t *testing.T) {
 		for i := range clients {
 			start := time.Now()
 			unlock(t, l)
-			// A busy machine can hold waiters up until they are passed over, so only virtual time
-			// is held to the order. The script's own tests check it on a real server.
-			if !cl.Real() {
-				refused(t, c, "x", redlock.ErrHeld)
-			}
+			refused(t, c, "x", redlock.ErrHeld)
 			next := receive(t, turns)
+			// A busy machine can hold a waiter up until it is passed over, so only virtual time
+			// is held to the order. The script's own tests check it on a real server.
 			if l = next.lock; next.waiter != i && !cl.Real() {
 				t.Fatalf("waiter %d had turn %d", next.waiter, i)
 			}

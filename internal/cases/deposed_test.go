@@ -19,7 +19,8 @@ import (
 )
 
 const (
-	deposedWindow = 2 * time.Second
+	// deposedWindow also bounds each lease, which must outlast the stalls of a busy machine.
+	deposedWindow = 5 * time.Second
 	// deposedHandover is how long a deposed primary may go on confirming.
 	deposedHandover = 5 * time.Second
 )
@@ -50,19 +51,32 @@ func succeedHolder(t *testing.T, rival *redlock.Client, held *redlock.Lock, befo
 	return l
 }
 
-// wantNoGrantFromDeposed checks that every attempt fails for lack of a quorum, and that the
-// first which the node answers says why. A new failover client needs many round trips through
-// this process's proxies, so on a busy machine its first attempt can time out.
-func wantNoGrantFromDeposed(t *testing.T, c *redlock.Client, says string) {
+// tryUntilAnswered returns the outcome of the first TryLock that does not time out. A new
+// connection needs many round trips through this process's proxies, which can take seconds
+// on a busy machine.
+func tryUntilAnswered(t *testing.T, c *redlock.Client, name string) (l *redlock.Lock, err error) {
 	t.Helper()
 	testbed.Eventually(t, "the node answers", func() bool {
-		_, err := c.TryLock(t.Context(), "free")
-		late := strings.Contains(fmt.Sprint(err), "no answer within")
-		if !errors.Is(err, redlock.ErrNoQuorum) || !late && !strings.Contains(err.Error(), says) {
-			t.Fatalf("got %v, want no quorum and %q", err, says)
-		}
-		return !late
+		l, err = c.TryLock(t.Context(), name)
+		return !strings.Contains(fmt.Sprint(err), "no answer within")
 	})
+	return l, err
+}
+
+// wantNoGrantFromDeposed checks that an attempt fails for lack of a quorum, and says why.
+func wantNoGrantFromDeposed(t *testing.T, c *redlock.Client, says string) {
+	t.Helper()
+	if _, err := tryUntilAnswered(t, c, "free"); !errors.Is(err, redlock.ErrNoQuorum) || !strings.Contains(err.Error(), says) {
+		t.Fatalf("got %v, want no quorum and %q", err, says)
+	}
+}
+
+// wantHeldByRival checks that the client sees the lock that succeedHolder took.
+func wantHeldByRival(t *testing.T, c *redlock.Client) {
+	t.Helper()
+	if _, err := tryUntilAnswered(t, c, "x"); !errors.Is(err, redlock.ErrHeld) {
+		t.Errorf("got %v for the rival's lock", err)
+	}
 }
 
 // movingAddress is a plain address that leads to a primary, and can move to its replica.
@@ -170,9 +184,7 @@ func TestAPartitionedPrimaryStopsBeforeItsSuccessorVotes(t *testing.T) {
 		if next.Admin.Exists(t.Context(), name).Val() != 1 {
 			t.Error("the former primary granted a lock after the partition")
 		}
-		if _, err := c.TryLock(t.Context(), "x"); !errors.Is(err, redlock.ErrHeld) {
-			t.Errorf("got %v for the rival's lock", err)
-		}
+		wantHeldByRival(t, c)
 	}
 	testbed.Check(t, taken.Unlock(t.Context()))
 }
@@ -191,9 +203,7 @@ func TestAPrimaryWhoseAddressMovedStopsBeforeItsSuccessorVotes(t *testing.T) {
 	if a.replica.Admin.Exists(t.Context(), "moved").Val() != 1 {
 		t.Error("the former primary granted a lock")
 	}
-	if _, err := holder.TryLock(t.Context(), "x"); !errors.Is(err, redlock.ErrHeld) {
-		t.Errorf("got %v for the rival's lock", err)
-	}
+	wantHeldByRival(t, holder)
 	testbed.Check(t, taken.Unlock(t.Context()))
 }
 
@@ -236,21 +246,16 @@ func TestAMissingReplicaAloneStopsNothing(t *testing.T) {
 				openSpareConnections(t, rdb) // go-redis dials slowly while its Sentinel is silent
 				running := deposedClient(t, rdb)
 				held := deposedLock(t, running, "x")
-				use := func(c *redlock.Client) {
-					t.Helper()
-					l, err := c.TryLock(t.Context(), "y")
-					testbed.Check(t, err)
-					testbed.Check(t, l.Unlock(t.Context()))
-				}
 				time.Sleep(deposedHandover + 2*time.Second) // the client has been running for a while
 				for _, p := range stopped {
 					stop(p)
 				}
 				for end := time.Now().Add(deposedHandover + deposedWindow); time.Now().Before(end); time.Sleep(100 * time.Millisecond) {
-					use(running)
+					testbed.Check(t, testbed.Take(t, running, "y").Unlock(t.Context()))
 				}
 				if len(stopped) == 1 {
-					use(deposedClient(t, connect(), redlock.WithNodeTimeout(4*time.Second))) // connecting is slow on a busy machine
+					_, err := tryUntilAnswered(t, deposedClient(t, connect()), "y")
+					testbed.Check(t, err)
 				} else {
 					deposedLock(t, deposedClient(t, connect()), "y") // go-redis first waits for every Sentinel
 				}
@@ -278,22 +283,15 @@ func TestAFailoverCostsTheWindowAndTheHandover(t *testing.T) {
 
 			before := time.Now()
 			next := failOver(g)
-			promoted := time.Now()
 			// The clients find the promotion by themselves, without a call from the rival.
 			testbed.Eventually(t, "the promotion is discovered", func() bool {
 				return next.Admin.HGet(t.Context(), markerKey, "loss").Val() == string(wire.Promoted)
 			})
-			// A busy machine can delay a grant, but it cannot lengthen the wait that the node states.
 			discovered := next.Admin.HGet(t.Context(), markerKey, "discovered").Val()
-			for time.Since(promoted) < deposedWindow+deposedHandover {
-				_, err := rival.Inspect(t.Context(), "x")
-				if out, ok := errors.AsType[*wire.SittingOutError](err); ok {
-					if out.Left > deposedWindow+deposedHandover {
-						t.Error("the promoted replica is", out)
-					}
-					break
-				}
-				time.Sleep(20 * time.Millisecond)
+			// A busy machine can delay a grant, but it cannot lengthen the wait that the node states.
+			_, err := tryUntilAnswered(t, deposedClient(t, next.Admin), "free")
+			if out, ok := errors.AsType[*wire.SittingOutError](err); !ok || out.Left > deposedWindow+deposedHandover {
+				t.Errorf("got %v from the promoted replica", err)
 			}
 			succeedHolder(t, rival, held, before)
 			if next.Admin.HGet(t.Context(), markerKey, "discovered").Val() != discovered {

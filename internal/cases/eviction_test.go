@@ -328,13 +328,14 @@ func TestEvictionWitnessesOfCrashedHoldersAreSwept(t *testing.T) {
 	client := c.client()
 	live := c.lock(client, "live")
 	fields := c.admin.HLen(ctx, markerKey).Val()
+	const ttl = 4 * time.Second // a busy machine can take a second to grant a burst
 	for round := range 4 {
-		c.holdAtOnce(client, fmt.Sprint("crashed", round, ":"), redlock.WithTTL(time.Second), redlock.WithoutRenewal())
+		c.holdAtOnce(client, fmt.Sprint("crashed", round, ":"), redlock.WithTTL(ttl), redlock.WithoutRenewal())
 	}
 	if n := c.witnesses(); n < 2 {
 		t.Fatalf("there are only %d witnesses", n)
 	}
-	time.Sleep(time.Second)
+	time.Sleep(ttl)
 
 	// A whole sweep takes about a thousand examinations. Dropping the stamp spares the
 	// wait between them.
