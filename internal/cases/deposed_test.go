@@ -172,6 +172,7 @@ func TestAPartitionedPrimaryStopsBeforeItsSuccessorVotes(t *testing.T) {
 	cut := time.Now()
 	cutOff.Isolate()
 	next := g.AwaitSuccessor(cutOff)
+	g.StopFailovers()
 	taken := succeedHolder(t, rival, held, cut)
 	wantNoGrantFromDeposed(t, holder, "may have been replaced")
 	late := deposedClient(t, cutOff.ClientVia(cutOff))
@@ -228,10 +229,12 @@ func TestAMissingReplicaAloneStopsNothing(t *testing.T) {
 		},
 		"group": func(t *testing.T) (func() *redis.Client, []*testbed.Process) {
 			g := testbed.StartGroup(t)
+			g.StopFailovers()
 			return g.Machines[1].Client, []*testbed.Process{g.Machines[2].Server}
 		},
 		"group, with its Sentinel": func(t *testing.T) (func() *redis.Client, []*testbed.Process) {
 			g := testbed.StartGroup(t)
+			g.StopFailovers()
 			// A client keeps asking the Sentinel that answered first, here the one that stops.
 			g.Machines[1].Prefer(g.Machines[2])
 			return g.Machines[1].Client, []*testbed.Process{g.Machines[2].Server, g.Machines[2].Sentinel}
@@ -283,6 +286,7 @@ func TestAFailoverCostsTheWindowAndTheHandover(t *testing.T) {
 
 			before := time.Now()
 			next := failOver(g)
+			g.StopFailovers()
 			// The clients find the promotion by themselves, without a call from the rival.
 			testbed.Eventually(t, "the promotion is discovered", func() bool {
 				return next.Admin.HGet(t.Context(), markerKey, "loss").Val() == string(wire.Promoted)
@@ -323,6 +327,7 @@ func TestAPromotedReplicaConfirmsNoRenewalEarly(t *testing.T) {
 func TestCountsFallOnlyWhileTheRouteIsConfirmed(t *testing.T) {
 	t.Parallel()
 	g := testbed.StartGroup(t)
+	g.StopFailovers()
 	m := g.Machines[0]
 	c := deposedClient(t, m.Client())
 	deposedLock(t, c, "x")
@@ -355,6 +360,7 @@ func TestCountsFallOnlyWhileTheRouteIsConfirmed(t *testing.T) {
 func TestARefusedHelloChannelIsNamed(t *testing.T) {
 	t.Parallel()
 	g := testbed.StartGroup(t)
+	g.StopFailovers()
 	primary := g.Machines[0]
 	testbed.Check(t, primary.Admin.Do(t.Context(), "acl", "setuser", testbed.User, "resetchannels", "&"+wire.SidePrefix+"*").Err())
 	c := deposedClient(t, primary.Client())

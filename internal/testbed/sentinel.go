@@ -283,6 +283,18 @@ func (g *Group) Failover() *Machine {
 	})
 }
 
+// StopFailovers has the Sentinels need more votes than there are, so that they start no
+// further failover. They can take a stall of this process, and so of its proxies, for a
+// dead primary.
+func (g *Group) StopFailovers() {
+	g.tb.Helper()
+	for _, m := range g.Machines {
+		Eventually(g.tb, "a Sentinel takes its quorum", func() bool {
+			return m.sentinelAdmin.Set(context.Background(), GroupName, "quorum", fmt.Sprint(len(g.Machines)+1)).Err() == nil
+		})
+	}
+}
+
 // awaitPrimary waits until most Sentinels name a primary that is wanted, and returns its machine.
 func (g *Group) awaitPrimary(what string, wanted func(*Machine) bool) (primary *Machine) {
 	g.tb.Helper()
