@@ -51,22 +51,22 @@ func succeedHolder(t *testing.T, rival *redlock.Client, held *redlock.Lock, befo
 	return l
 }
 
-// tryUntilAnswered returns the outcome of the first TryLock that does not time out. A new
+// tryUntilAnswered returns the error of the first TryLock that does not time out. A new
 // connection needs many round trips through this process's proxies, which can take seconds
 // on a busy machine.
-func tryUntilAnswered(t *testing.T, c *redlock.Client, name string) (l *redlock.Lock, err error) {
+func tryUntilAnswered(t *testing.T, c *redlock.Client, name string) (err error) {
 	t.Helper()
 	testbed.Eventually(t, "the node answers", func() bool {
-		l, err = c.TryLock(t.Context(), name)
+		_, err = c.TryLock(t.Context(), name)
 		return !strings.Contains(fmt.Sprint(err), "no answer within")
 	})
-	return l, err
+	return err
 }
 
 // wantNoGrantFromDeposed checks that an attempt fails for lack of a quorum, and says why.
 func wantNoGrantFromDeposed(t *testing.T, c *redlock.Client, says string) {
 	t.Helper()
-	if _, err := tryUntilAnswered(t, c, "free"); !errors.Is(err, redlock.ErrNoQuorum) || !strings.Contains(err.Error(), says) {
+	if err := tryUntilAnswered(t, c, "free"); !errors.Is(err, redlock.ErrNoQuorum) || !strings.Contains(err.Error(), says) {
 		t.Fatalf("got %v, want no quorum and %q", err, says)
 	}
 }
@@ -74,7 +74,7 @@ func wantNoGrantFromDeposed(t *testing.T, c *redlock.Client, says string) {
 // wantHeldByRival checks that the client sees the lock that succeedHolder took.
 func wantHeldByRival(t *testing.T, c *redlock.Client) {
 	t.Helper()
-	if _, err := tryUntilAnswered(t, c, "x"); !errors.Is(err, redlock.ErrHeld) {
+	if err := tryUntilAnswered(t, c, "x"); !errors.Is(err, redlock.ErrHeld) {
 		t.Errorf("got %v for the rival's lock", err)
 	}
 }
@@ -257,8 +257,7 @@ func TestAMissingReplicaAloneStopsNothing(t *testing.T) {
 					testbed.Check(t, testbed.Take(t, running, "y").Unlock(t.Context()))
 				}
 				if len(stopped) == 1 {
-					_, err := tryUntilAnswered(t, deposedClient(t, connect()), "y")
-					testbed.Check(t, err)
+					testbed.Check(t, tryUntilAnswered(t, deposedClient(t, connect()), "y"))
 				} else {
 					deposedLock(t, deposedClient(t, connect()), "y") // go-redis first waits for every Sentinel
 				}
@@ -293,7 +292,7 @@ func TestAFailoverCostsTheWindowAndTheHandover(t *testing.T) {
 			})
 			discovered := next.Admin.HGet(t.Context(), markerKey, "discovered").Val()
 			// A busy machine can delay a grant, but it cannot lengthen the wait that the node states.
-			_, err := tryUntilAnswered(t, deposedClient(t, next.Admin), "free")
+			err := tryUntilAnswered(t, deposedClient(t, next.Admin), "free")
 			if out, ok := errors.AsType[*wire.SittingOutError](err); !ok || out.Left > deposedWindow+deposedHandover {
 				t.Errorf("got %v from the promoted replica", err)
 			}
