@@ -58,7 +58,7 @@ func tryUntilAnswered(t *testing.T, c *redlock.Client, name string) (err error) 
 	t.Helper()
 	testbed.Eventually(t, "the node answers", func() bool {
 		_, err = c.TryLock(t.Context(), name)
-		return !strings.Contains(fmt.Sprint(err), "no answer within")
+		return !errors.Is(err, redlock.ErrNoQuorum) || !strings.Contains(err.Error(), "no answer within")
 	})
 	return err
 }
