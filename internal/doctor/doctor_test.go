@@ -62,6 +62,7 @@ func wantSpare(t *testing.T, d redlock.Diagnosis, spare int) {
 func TestASentinelGroup(t *testing.T) {
 	t.Parallel()
 	g := testbed.StartGroup(t)
+	g.StopFailovers()
 	look := func() redlock.NodeHealth { return diagnose(t, g.Machines[0].Client()).Nodes[0] }
 	if h := look(); h.Name != testbed.GroupName || h.Role != "primary" || len(h.Findings) > 0 {
 		t.Errorf("want a healthy primary with the group's name: %+v", h)
